@@ -1,0 +1,63 @@
+//! `count()` of rows, and `count(x)` of values that are not NULL.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, Int64Array};
+use arrow::datatypes::DataType;
+
+use super::{Accumulator, Function, creates, for_each_value};
+use crate::Result;
+use crate::column::{narrowest, real_nulls};
+
+pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
+    (name == "count" && arguments.len() <= 1).then(|| Function {
+        name: name.into(),
+        arguments: arguments.iter().map(narrowest).collect(),
+        state: vec![DataType::Int64],
+        result: DataType::Int64,
+        family: None,
+        accumulator: creates(Count::default),
+    })
+}
+
+#[derive(Default)]
+struct Count {
+    counts: Vec<i64>,
+}
+
+impl Accumulator for Count {
+    fn resize(&mut self, groups: usize) {
+        self.counts.resize(groups, 0);
+    }
+
+    fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let counts = &mut self.counts[..];
+        match arguments.first().and_then(|column| real_nulls(column)) {
+            None => groups.iter().for_each(|&group| counts[group as usize] += 1),
+            Some(nulls) => nulls.valid_indices().for_each(|row| counts[groups[row] as usize] += 1),
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let counts = &mut self.counts[..];
+        for_each_value(&state[0], groups, |group, count: i64| counts[group] += count);
+        Ok(())
+    }
+
+    fn state(&mut self) -> Result<Vec<ArrayRef>> {
+        Ok(vec![self.result("count")?])
+    }
+
+    fn result(&mut self, _: &str) -> Result<ArrayRef> {
+        Ok(Arc::new(Int64Array::from(self.counts.clone())))
+    }
+
+    fn clear(&mut self) {
+        self.counts.clear();
+    }
+
+    fn used_bytes(&self) -> usize {
+        size_of_val(&self.counts[..])
+    }
+}

@@ -1,0 +1,215 @@
+//! `sum` and `avg` of floats, from the exact total, so that row order cannot change their bits.
+//!
+//! The values of a column mostly lie within a few dozen powers of two of each other. Those inside
+//! such a window are whole multiples of its unit, and are summed as 128-bit integers. Any other
+//! value goes to a slow [`Exact`] sum, which a group gets only if it needs one.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
+use arrow::datatypes::{DataType, i256};
+use fearless_simd::{Level, dispatch};
+
+use super::exact::{Exact, decompose, power_of_two};
+use super::totals::{Totals, unwrapped};
+use super::{Accumulator, Function, creates, for_each_value};
+use crate::Result;
+use crate::column::{from_values, narrowest, real_nulls, values};
+
+/// A mantissa is shifted left by less than this.
+const WINDOW: i64 = 64;
+/// How far the usual value is shifted, at least. Columns reach further down than up.
+const USUAL_SHIFT: i64 = 32;
+/// Windows start at multiples of this, so that threads mostly choose the same one.
+const WINDOW_STEP: i64 = 8;
+/// Between these, a 128-bit sum times the unit is zero or a normal double.
+const UNITS: (i64, i64) = (-1022, 1023 - 128);
+
+pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
+    let ("sum" | "avg", [argument]) = (name, arguments) else { return None };
+    narrowest(argument).is_floating().then(|| Function {
+        name: name.into(),
+        arguments: vec![DataType::Float64],
+        state: [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat(),
+        result: DataType::Float64,
+        family: Some("float sum"),
+        accumulator: creates(FloatSum::default),
+    })
+}
+
+#[derive(Default)]
+struct FloatSum {
+    totals: Totals<i128>,
+    /// The exponent of the totals' unit. It is chosen before the first total that is not zero.
+    unit: Option<i16>,
+    outliers: Outliers,
+    /// A chunk's values in units, as low and high words.
+    fixed: Vec<[i64; 2]>,
+}
+
+/// Each group's sum of values outside the window. Ends at the last group that has one.
+#[derive(Default)]
+struct Outliers {
+    sums: Vec<Option<Box<Exact>>>,
+    count: usize,
+}
+
+impl Outliers {
+    fn of(&mut self, group: usize) -> &mut Exact {
+        if self.sums.len() <= group {
+            self.sums.resize(group + 1, None);
+        }
+        self.count += usize::from(self.sums[group].is_none());
+        self.sums[group].get_or_insert_default()
+    }
+}
+
+/// The unit for a column that starts with these values, from their median exponent.
+fn choose_unit(values: impl Iterator<Item = f64>) -> Option<i16> {
+    let mut exponents: Vec<_> =
+        values.filter(|value| value.is_normal()).take(63).map(|value| decompose(value).1).collect();
+    exponents.sort_unstable();
+    let unit = (exponents.get(exponents.len() / 2)? - USUAL_SHIFT).div_euclid(WINDOW_STEP) * WINDOW_STEP;
+    Some(unit.clamp(UNITS.0, UNITS.1) as i16)
+}
+
+/// The value in units, or zero and true if it is outside the window.
+#[inline(always)]
+fn to_fixed(value: f64, unit: i64) -> ([i64; 2], bool) {
+    let (mantissa, exponent) = decompose(value);
+    let shift = exponent - unit;
+    let inside = (shift as u64) < WINDOW as u64;
+    let (kept, shift) = (if inside { mantissa } else { 0 }, shift & (WINDOW - 1));
+    ([kept << shift, kept >> 1 >> (63 - shift)], kept != mantissa)
+}
+
+impl FloatSum {
+    fn exact_total(&self, group: usize) -> Exact {
+        let outliers = self.outliers.sums.get(group).and_then(Option::as_deref);
+        let mut exact = outliers.cloned().unwrap_or_default();
+        exact.add_scaled(self.totals.total(group), self.unit.unwrap_or(0).into());
+        exact
+    }
+
+    /// Adds a total that is counted in another unit.
+    fn add_foreign(&mut self, group: usize, total: i256, unit: i16, count: i64) {
+        let shift = i32::from(unit) - i32::from(self.unit.unwrap_or(unit));
+        let rescaled = total.to_i128().and_then(|total| {
+            let distance = shift.unsigned_abs();
+            let (moved, back) = match shift {
+                0.. => total.checked_shl(distance).map(|moved| (moved, moved >> distance))?,
+                _ => total.checked_shr(distance).map(|moved| (moved, moved << distance))?,
+            };
+            (back == total).then_some(moved)
+        });
+        if rescaled.is_none() && total != i256::ZERO {
+            self.outliers.of(group).add_scaled(total, unit.into());
+        }
+        self.totals.adder()(group, rescaled.unwrap_or(0), count);
+    }
+}
+
+impl Accumulator for FloatSum {
+    fn resize(&mut self, groups: usize) {
+        self.totals.resize(groups);
+    }
+
+    fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let column = &arguments[0];
+        if self.unit.is_none() {
+            self.unit = choose_unit(column.as_primitive::<arrow::datatypes::Float64Type>().iter().flatten());
+        }
+        // With no unit yet there is no normal value, and any window leaves the totals at zero.
+        let unit = i64::from(self.unit.unwrap_or(0));
+        let floats = values::<f64>(column);
+        self.fixed.resize(floats.len(), [0; 2]);
+        let any_outside = dispatch!(Level::new(), _ => {
+            self.fixed.iter_mut().zip(floats.iter()).fold(false, |any, (fixed, &value)| {
+                let outside;
+                (*fixed, outside) = to_fixed(value, unit);
+                any | outside
+            })
+        });
+        if any_outside {
+            for_each_value(column, groups, |group, value: f64| {
+                if to_fixed(value, unit).1 {
+                    self.outliers.of(group).add_float(value);
+                }
+            });
+        }
+        let mut add = self.totals.adder();
+        let mut add = |group: u32, [low, high]: [i64; 2]| {
+            add(group as usize, i128::from(high) << 64 | i128::from(low as u64), 1)
+        };
+        match real_nulls(column) {
+            None => groups.iter().zip(&self.fixed).for_each(|(&group, &fixed)| add(group, fixed)),
+            Some(nulls) => nulls.valid_indices().for_each(|row| add(groups[row], self.fixed[row])),
+        }
+        Ok(())
+    }
+
+    fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let (sums, wraps, units) =
+            (values::<i128>(&state[0]), values::<i64>(&state[2]), values::<i16>(&state[3]));
+        if self.unit.is_none() {
+            self.unit =
+                (0..groups.len()).find(|&row| sums[row] != 0 || wraps[row] != 0).map(|row| units[row]);
+        }
+        if units.iter().all(|&unit| self.unit.is_none_or(|ours| ours == unit)) {
+            self.totals.merge(state, groups);
+        } else {
+            for (row, (&group, &count)) in groups.iter().zip(&values::<i64>(&state[1])).enumerate() {
+                self.add_foreign(group as usize, unwrapped(sums[row], wraps[row]), units[row], count);
+            }
+        }
+        for (&group, bytes) in groups.iter().zip(state[4].as_binary::<i64>()) {
+            if let Some(bytes @ [_, ..]) = bytes {
+                self.outliers.of(group as usize).add_bytes(bytes);
+            }
+        }
+        Ok(())
+    }
+
+    fn state(&mut self) -> Result<Vec<ArrayRef>> {
+        let groups = self.totals.cells().len();
+        let outliers = |group| {
+            self.outliers.sums.get(group).and_then(Option::as_deref).map_or(Vec::new(), Exact::to_bytes)
+        };
+        let mut state = self.totals.state()?;
+        state.push(from_values(&DataType::Int16, vec![self.unit.unwrap_or(0); groups], None)?);
+        state.push(Arc::new(LargeBinaryArray::from_iter_values((0..groups).map(outliers))));
+        Ok(state)
+    }
+
+    fn result(&mut self, function: &str) -> Result<ArrayRef> {
+        let cells = self.totals.cells();
+        let divisor = |group: usize| if function == "avg" { cells[group].count as f64 } else { 1.0 };
+        let unit = power_of_two(self.unit.unwrap_or(0).into());
+        // The cast rounds to nearest, and the product is exact.
+        let mut results: Vec<_> =
+            (0..cells.len()).map(|group| cells[group].sum as f64 * unit / divisor(group)).collect();
+        let with_outliers =
+            (0..self.outliers.sums.len()).filter(|&group| self.outliers.sums[group].is_some());
+        for group in with_outliers.chain(self.totals.wrapped().map(|(group, _)| group)) {
+            let exact = self.exact_total(group);
+            results[group] = match exact.rounded(0) {
+                // An average may be finite where the total is not.
+                total if total.is_infinite() => exact.rounded(-64) / divisor(group) * power_of_two(64),
+                total => total / divisor(group),
+            };
+        }
+        from_values(&DataType::Float64, results, self.totals.nulls())
+    }
+
+    fn clear(&mut self) {
+        self.totals.clear();
+        self.unit = None;
+        self.outliers = Outliers::default();
+    }
+
+    fn used_bytes(&self) -> usize {
+        self.totals.used_bytes()
+            + size_of_val(&self.outliers.sums[..])
+            + self.outliers.count * size_of::<Exact>()
+    }
+}

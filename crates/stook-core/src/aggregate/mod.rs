@@ -1,0 +1,114 @@
+//! Aggregate functions. They see only group numbers and values, never keys.
+
+mod count;
+mod exact;
+mod extremes;
+mod float_sum;
+mod integer_sum;
+mod set;
+mod totals;
+
+use std::fmt;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef};
+use arrow::datatypes::{ArrowNativeType, DataType};
+
+pub(crate) use set::{AccumulatorSet, Accumulators};
+
+use crate::Result;
+use crate::column::{narrowest, real_nulls, values};
+
+/// Makes the function of a name, if the file offers it for these argument types.
+type Constructor = fn(&str, &[DataType]) -> Option<Function>;
+
+const BUILT_IN: &[Constructor] =
+    &[count::function, extremes::function, float_sum::function, integer_sum::function];
+
+/// The state of one aggregate for every group of a table.
+///
+/// Flushing, partitioning and the step from Partial to Final all move state as Arrow columns,
+/// through [`state`](Self::state) and [`merge`](Self::merge), so state may be of any size.
+pub trait Accumulator: Send {
+    /// Adds empty groups until there are `groups`.
+    fn resize(&mut self, groups: usize);
+
+    /// Adds each row of `arguments` to its group.
+    fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()>;
+
+    /// Adds each row of a [`state`](Self::state) to its group.
+    fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()>;
+
+    /// The state of every group. Only [`clear`](Self::clear) may follow.
+    fn state(&mut self) -> Result<Vec<ArrayRef>>;
+
+    /// The result of the named function for every group. Only the results of the other functions
+    /// of its [`family`](Function::family), or [`clear`](Self::clear), may follow.
+    fn result(&mut self, function: &str) -> Result<ArrayRef>;
+
+    /// Removes every group.
+    fn clear(&mut self);
+
+    /// The bytes that the groups' state takes.
+    fn used_bytes(&self) -> usize;
+}
+
+/// Makes an empty accumulator.
+pub type NewAccumulator = Arc<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + Sync>;
+
+/// An aggregate function, bound to the types of its arguments.
+#[derive(Clone)]
+pub struct Function {
+    /// Its name in SQL.
+    pub name: String,
+    /// The layouts in which its accumulator reads the arguments. The engine converts them.
+    pub arguments: Vec<DataType>,
+    /// The types of its state's columns.
+    pub state: Vec<DataType>,
+    /// The type of its result.
+    pub result: DataType,
+    /// Functions of one family share an accumulator when their arguments are the same.
+    pub family: Option<&'static str>,
+    /// Makes its accumulator.
+    pub accumulator: NewAccumulator,
+}
+
+impl Function {
+    /// The built-in function of this name, if there is one for these argument types.
+    pub fn named(name: &str, arguments: &[DataType]) -> Option<Self> {
+        BUILT_IN.iter().find_map(|constructor| constructor(name, arguments))
+    }
+}
+
+impl fmt::Debug for Function {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{}{:?}", self.name, self.arguments)
+    }
+}
+
+fn creates<A: Accumulator + 'static>(new: impl Fn() -> A + Send + Sync + 'static) -> NewAccumulator {
+    Arc::new(move || Ok(Box::new(new())))
+}
+
+/// The layout, of signed integers of 4, 8 or 16 bytes, in which kernels read exact numbers.
+fn integer_layout(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match narrowest(data_type) {
+        Null | Boolean | Int8 | Int16 | Int32 | UInt8 | UInt16 => Some(Int32),
+        UInt32 | Int64 => Some(Int64),
+        UInt64 => Some(Decimal128(20, 0)),
+        decimal @ (Decimal32(..) | Decimal64(..) | Decimal128(..)) => Some(decimal),
+        _ => None,
+    }
+}
+
+/// Calls `visit` with the group and the value of each row that is not NULL.
+#[inline(always)]
+fn for_each_value<T: ArrowNativeType>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
+    let values = values::<T>(column);
+    let values = &values[..];
+    match real_nulls(column) {
+        None => groups.iter().zip(values).for_each(|(&group, &value)| visit(group as usize, value)),
+        Some(nulls) => nulls.valid_indices().for_each(|row| visit(groups[row] as usize, values[row])),
+    }
+}

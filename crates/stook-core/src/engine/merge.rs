@@ -1,0 +1,189 @@
+//! Phase 2: threads take partitions, group each in a table of its own, and stream the groups out.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+
+use super::grouper::Grouper;
+use super::plan::Shared;
+use super::worker::{Groups, first_radix};
+use super::{Metrics, Partial, Step};
+use crate::column::slice_all;
+use crate::partition::{Radix, ReadBuffers, Run};
+use crate::{Error, Result};
+
+/// Partitions take no more of a hash's bits than these; a table's slots take the others.
+const PARTITION_HASH_BITS: u32 = 40;
+/// A partition that overfills a table is rarely many times too large.
+const SPLIT_BITS: u32 = 6;
+
+/// The most rows in a result batch, and the size past which its keys end it early.
+const BATCH_ROWS: usize = 32768;
+const BATCH_KEY_BYTES: usize = 64 << 20;
+
+/// The groups of all workers, waiting to be read. Clones share the work.
+#[derive(Clone)]
+pub struct Merge {
+    shared: Arc<Shared>,
+    tasks: Arc<Mutex<Vec<Task>>>,
+}
+
+/// Every row of some groups.
+enum Task {
+    Table(Box<Grouper>),
+    Runs { runs: Vec<Run>, bits_used: u32 },
+}
+
+impl Merge {
+    pub(super) fn new(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Self> {
+        let radix = first_radix(shared);
+        let mut small = Box::new(Grouper::new(shared, Some(radix))?);
+        if shared.inputs.keys.is_empty() {
+            // With no key there is one group even if there is no row.
+            small.add_null_group();
+        }
+        let mut partitioned = Vec::new();
+        for partial in partials {
+            if !Arc::ptr_eq(&partial.shared, shared) {
+                return Err(Error::Invalid("a worker belongs to another aggregation".into()));
+            }
+            match partial.groups {
+                Groups::Table(mut table) => small.absorb(&mut table)?,
+                Groups::Partitions(partitions) => partitioned.push(partitions),
+            }
+        }
+        let tasks = if partitioned.is_empty() && !small.has_partitioned() {
+            vec![Task::Table(small)]
+        } else {
+            let mut partitions = small.take_partitions()?;
+            for theirs in partitioned {
+                partitions.iter_mut().zip(theirs).for_each(|(runs, more)| runs.extend(more));
+            }
+            tasks_of(shared, partitions, radix)
+        };
+        Ok(Self { shared: Arc::clone(shared), tasks: Arc::new(Mutex::new(tasks)) })
+    }
+
+    /// A source of result batches, for one thread. Each group comes from exactly one reader.
+    pub fn reader(&self) -> Reader {
+        Reader {
+            merge: self.clone(),
+            grouper: None,
+            buffers: ReadBuffers::default(),
+            unread: 0..0,
+            values: Vec::new(),
+        }
+    }
+
+    fn tasks(&self) -> std::sync::MutexGuard<'_, Vec<Task>> {
+        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Joins small partitions into tasks. The largest comes last, to be started first.
+fn tasks_of(shared: &Shared, partitions: Vec<Vec<Run>>, radix: Radix) -> Vec<Task> {
+    let mut tasks: Vec<(usize, Vec<Run>)> = Vec::new();
+    let mut metrics = Metrics::default();
+    for runs in partitions.into_iter().filter(|runs| !runs.is_empty()) {
+        metrics.partitions += 1;
+        let rows = runs.iter().map(Run::len).sum::<usize>();
+        match tasks.last_mut() {
+            Some((total, task)) if *total + rows <= shared.tuning.task_rows => {
+                *total += rows;
+                task.extend(runs);
+            }
+            _ => tasks.push((rows, runs)),
+        }
+    }
+    shared.report(metrics);
+    tasks.sort_by_key(|(rows, _)| *rows);
+    tasks.into_iter().map(|(_, runs)| Task::Runs { runs, bits_used: radix.used + radix.bits }).collect()
+}
+
+/// Yields result batches until no partition is left.
+pub struct Reader {
+    merge: Merge,
+    /// Holds the keys of the task being read.
+    grouper: Option<Box<Grouper>>,
+    buffers: ReadBuffers,
+    unread: Range<u32>,
+    values: Vec<ArrayRef>,
+}
+
+impl Reader {
+    fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
+        while self.unread.is_empty() {
+            let Some(task) = self.merge.tasks().pop() else {
+                self.grouper = None;
+                return Ok(None);
+            };
+            self.run(task)?;
+        }
+        let grouper = self.grouper.as_mut().expect("a task has run");
+        let mut rows = self.unread.len().min(BATCH_ROWS);
+        let keys = loop {
+            let keys = grouper.table().keys_in(self.unread.start..self.unread.start + rows as u32);
+            if rows == 1 || keys.tails.iter().map(|(_, tail)| tail.len()).sum::<usize>() <= BATCH_KEY_BYTES {
+                break keys;
+            }
+            rows /= 2;
+        };
+        let shared = &self.merge.shared;
+        let mut columns = shared.codec.decode(&keys)?;
+        columns.extend(slice_all(&self.values, self.unread.start as usize, rows));
+        self.unread.start += rows as u32;
+        grouper.metrics.groups += rows;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&shared.schema), columns, &options)?))
+    }
+
+    /// Groups a task's rows. Leaves either groups to read, or smaller tasks in the queue.
+    fn run(&mut self, task: Task) -> Result<()> {
+        let shared = &self.merge.shared;
+        let grouper = match task {
+            Task::Table(grouper) => self.grouper.insert(grouper),
+            Task::Runs { runs, bits_used } => {
+                let radix = Radix { used: bits_used, bits: SPLIT_BITS.min(shared.tuning.partition_bits) };
+                let grouper = match &mut self.grouper {
+                    Some(grouper) => grouper,
+                    none => none.insert(Box::new(Grouper::new(shared, None)?)),
+                };
+                grouper.restart(Some(radix).filter(|radix| radix.used + radix.bits <= PARTITION_HASH_BITS));
+                for mut run in runs {
+                    while run.len() > 0 {
+                        let content = run.content();
+                        let (keys, values) = run.read(shared.tuning.chunk_rows, &mut self.buffers)?;
+                        grouper.add(&keys, content, &values)?;
+                    }
+                }
+                if grouper.has_partitioned() {
+                    grouper.metrics.splits += 1;
+                    let tasks = tasks_of(shared, grouper.take_partitions()?, radix);
+                    self.merge.tasks().extend(tasks);
+                    return Ok(());
+                }
+                grouper
+            }
+        };
+        self.values = match shared.step {
+            Step::Partial => grouper.take_state()?,
+            Step::Single | Step::Final => grouper.take_results()?,
+        };
+        self.unread = grouper.table().groups();
+        Ok(())
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let batch = self.next_batch();
+        if batch.is_err() {
+            // The table is in no state to go on.
+            (self.grouper, self.unread) = (None, 0..0);
+        }
+        batch.transpose()
+    }
+}

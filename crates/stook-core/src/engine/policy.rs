@@ -1,0 +1,91 @@
+//! Decides when a table pays, and which of its groups stay in a flush.
+
+/// A table pays while each group that it takes in stands for at least this many rows. A flushed
+/// group is wider than a row and is handled three times, where a bypassed row is handled once.
+const PAYING_ROWS_PER_GROUP: usize = 4;
+
+/// The sample is the keys of one hash value in this many.
+const SAMPLE_STEP: u64 = 256;
+/// A sample aims at no fewer keys than this, so small tables sample more densely.
+const SAMPLE_KEYS: u64 = 256;
+
+/// How a table has done since its last flush.
+#[derive(Debug, Default)]
+pub(super) struct TableUse {
+    rows: usize,
+    groups_at_start: usize,
+    /// Rows for each group, counted only once the table is half full.
+    uses: Vec<u32>,
+}
+
+impl TableUse {
+    pub fn restart(&mut self, groups: usize) {
+        self.rows = 0;
+        self.groups_at_start = groups;
+        self.uses.clear();
+    }
+
+    pub fn record(&mut self, row_groups: &[u32], groups: usize, nearly_full: bool) {
+        self.rows += row_groups.len();
+        // Once every group has had its chance, further counting would only slow a table that
+        // may never fill.
+        if nearly_full && self.rows < 4 * PAYING_ROWS_PER_GROUP * groups {
+            self.uses.resize(groups, 0);
+            row_groups.iter().for_each(|&group| self.uses[group as usize] += 1);
+        }
+    }
+
+    pub fn paid(&self, groups: usize) -> bool {
+        self.rows >= PAYING_ROWS_PER_GROUP * (groups - self.groups_at_start)
+    }
+
+    /// Splits groups into the cold ones, used no more often than the average, and the hot ones.
+    /// If more than half are hot, the oldest of them go too, so that a flush always makes room.
+    pub fn cold_and_hot(&self, groups: std::ops::Range<u32>) -> (Vec<u32>, Vec<u32>) {
+        let uses = |group: u32| u64::from(self.uses.get(group as usize).copied().unwrap_or(0));
+        let average = groups.clone().map(uses).sum::<u64>() / groups.len().max(1) as u64;
+        let hot = groups.clone().filter(|&group| uses(group) > average).count();
+        let mut excess = hot.saturating_sub(groups.len() / 2);
+        groups.partition(|&group| {
+            let is_cold = uses(group) <= average;
+            let is_excess = !is_cold && excess > 0;
+            excess -= usize::from(is_excess);
+            is_cold || is_excess
+        })
+    }
+}
+
+/// Watches bypassed rows for the time when a table would pay again.
+///
+/// It counts the distinct keys in a fixed share of the hash values, which costs next to nothing.
+#[derive(Debug)]
+pub(super) struct Sample {
+    /// The groups that fill the table.
+    capacity: usize,
+    step: u64,
+    rows: usize,
+    hashes: Vec<u64>,
+}
+
+impl Sample {
+    pub fn new(capacity: usize) -> Self {
+        let step = (capacity as u64 / SAMPLE_KEYS).next_power_of_two().min(SAMPLE_STEP);
+        Self { capacity, step, rows: 0, hashes: Vec::new() }
+    }
+
+    /// Returns true when the rows of late would have paid, with a margin against switching to and fro.
+    pub fn table_would_pay(&mut self, hashes: &[u64]) -> bool {
+        self.rows += hashes.len();
+        let mask = self.step - 1;
+        self.hashes.extend(hashes.iter().filter(|&&hash| hash & mask == 0));
+        if self.rows < PAYING_ROWS_PER_GROUP * self.capacity {
+            return false;
+        }
+        self.hashes.sort_unstable();
+        self.hashes.dedup();
+        let groups = self.hashes.len() * self.step as usize;
+        let rows = std::mem::take(&mut self.rows);
+        self.hashes.clear();
+        4 * rows >= 5 * PAYING_ROWS_PER_GROUP * groups
+    }
+}

@@ -1,0 +1,199 @@
+//! Turns key columns into records of one to four words, and back.
+//!
+//! The table and the partitions see only records, so they are written once for every kind of key.
+
+mod direct;
+mod floats;
+mod hash;
+pub(crate) mod text;
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, FieldRef};
+use arrow::row::{RowConverter, SortField};
+
+pub(crate) use direct::DirectIndex;
+pub use floats::unify_floats;
+pub(crate) use hash::KeyHasher;
+
+use crate::Result;
+use crate::column::{conform, narrowest, real_nulls, value_bytes};
+use crate::rows::{RowLayout, fixed_width};
+use crate::varying;
+
+/// The most words in a record.
+const MAX_WORDS: usize = 4;
+
+/// Evaluates `$body` with the constant `$n` set to the number of words in a record.
+macro_rules! with_words {
+    ($words:expr, $n:ident => $body:expr) => {
+        match $words {
+            1 => {
+                const $n: usize = 1;
+                $body
+            }
+            2 => {
+                const $n: usize = 2;
+                $body
+            }
+            3 => {
+                const $n: usize = 3;
+                $body
+            }
+            4 => {
+                const $n: usize = 4;
+                $body
+            }
+            words => unreachable!("a record of {words} words"),
+        }
+    };
+}
+pub(crate) use with_words;
+
+/// The keys of some rows, as records.
+#[derive(Debug)]
+pub(crate) struct Keys<'a> {
+    pub rows: usize,
+    /// The records, end to end.
+    pub words: Cow<'a, [u64]>,
+    /// Each row whose key is longer than its record, with the rest of the key, in row order.
+    pub tails: Vec<(u32, &'a [u8])>,
+    /// The rows that belong to the NULL group. They have no tail.
+    pub nulls: Option<NullBuffer>,
+}
+
+/// The way in which a query's keys become records.
+#[derive(Debug)]
+pub(crate) struct KeyCodec {
+    kind: Kind,
+    types: Vec<DataType>,
+}
+
+#[derive(Debug)]
+enum Kind {
+    /// No key: every row is in the NULL group.
+    None,
+    /// Fixed-width columns side by side.
+    Packed { layout: RowLayout, stored: Vec<DataType> },
+    /// One text or binary column.
+    Text,
+    /// Anything else, as the text of Arrow's row encoding.
+    General { converter: RowConverter, stored: Vec<DataType> },
+}
+
+impl KeyCodec {
+    pub fn new(fields: &[FieldRef]) -> Result<Self> {
+        let types: Vec<_> = fields.iter().map(|field| field.data_type().clone()).collect();
+        let stored: Vec<_> = types.iter().map(narrowest).collect();
+        // The NULL of a lone key has its own group, so it needs no bit in the record.
+        let nullable = fields.iter().map(|field| fields.len() > 1 && field.is_nullable());
+        let layout = stored
+            .iter()
+            .all(|data_type| fixed_width(data_type).is_some())
+            .then(|| RowLayout::new(0, stored.iter().cloned().zip(nullable)))
+            .filter(|layout| layout.width() <= MAX_WORDS * 8);
+        let kind = match (&stored[..], layout) {
+            ([], _) => Kind::None,
+            (_, Some(layout)) => Kind::Packed { layout, stored },
+            ([only], _) if varying::is_bytes(only) => Kind::Text,
+            _ => {
+                let stored: Vec<_> = stored.iter().map(varying::widest).collect();
+                let converter = RowConverter::new(stored.iter().cloned().map(SortField::new).collect())?;
+                Kind::General { converter, stored }
+            }
+        };
+        Ok(Self { kind, types })
+    }
+
+    /// The number of words in a record.
+    pub fn words(&self) -> usize {
+        match &self.kind {
+            Kind::None => 1,
+            Kind::Packed { layout, .. } => layout.width().div_ceil(8),
+            Kind::Text | Kind::General { .. } => text::WORDS,
+        }
+    }
+
+    /// A short name for plans and metrics.
+    pub fn name(&self) -> &'static str {
+        match &self.kind {
+            Kind::None => "none",
+            Kind::Packed { .. } => ["1 word", "2 words", "3 words", "4 words"][self.words() - 1],
+            Kind::Text => "text",
+            Kind::General { .. } => "general",
+        }
+    }
+
+    /// Calls `use_keys` with the records of `columns`, which may borrow from them.
+    pub fn encode<T>(
+        &self,
+        columns: &[ArrayRef],
+        rows: usize,
+        hasher: &KeyHasher,
+        use_keys: impl FnOnce(&Keys) -> Result<T>,
+    ) -> Result<T> {
+        let fixed = |words, nulls| Keys { rows, words, tails: Vec::new(), nulls };
+        match &self.kind {
+            Kind::None => use_keys(&fixed(vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
+            Kind::Packed { layout, stored } => {
+                let mut columns = comparable(columns, stored)?;
+                let mut nulls = None;
+                if let [only] = &mut columns[..] {
+                    nulls = real_nulls(only);
+                    if layout.width() % 8 == 0 {
+                        let bytes = value_bytes(only);
+                        return use_keys(&fixed(bytes.typed_data::<u64>().into(), nulls));
+                    }
+                    if nulls.is_some() {
+                        *only = with_nulls(only, None)?;
+                    }
+                }
+                let stride = self.words();
+                let mut words = vec![0; rows * stride];
+                layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
+                use_keys(&fixed(words.into(), nulls))
+            }
+            Kind::Text => use_keys(&text::encode(&varying::to_binary(&columns[0])?, hasher)?),
+            Kind::General { converter, stored } => {
+                let encoded = converter.convert_columns(&comparable(columns, stored)?)?;
+                let encoded = LargeBinaryArray::from_iter_values(encoded.iter());
+                use_keys(&text::encode(&encoded, hasher)?)
+            }
+        }
+    }
+
+    /// The key columns of `keys`, in their declared types.
+    pub fn decode(&self, keys: &Keys) -> Result<Vec<ArrayRef>> {
+        let columns = match &self.kind {
+            Kind::None => Vec::new(),
+            Kind::Packed { layout, .. } => {
+                let stride = self.words() * 8;
+                let mut columns = layout.unpack(bytemuck::cast_slice(&keys.words), stride)?;
+                if keys.nulls.is_some() {
+                    columns[0] = with_nulls(&columns[0], keys.nulls.clone())?;
+                }
+                columns
+            }
+            Kind::Text => vec![varying::from_binary(text::decode(keys), &self.types[0])?],
+            Kind::General { converter, .. } => {
+                let encoded: ArrayRef = Arc::new(text::decode(keys));
+                let parser = converter.parser();
+                let rows = encoded.as_binary::<i64>().iter().flatten();
+                converter.convert_rows(rows.map(|row| parser.parse(row)))?
+            }
+        };
+        columns.iter().zip(&self.types).map(|(column, wanted)| conform(column, wanted)).collect()
+    }
+}
+
+/// The columns in a form in which equal keys have equal bytes.
+fn comparable(columns: &[ArrayRef], types: &[DataType]) -> Result<Vec<ArrayRef>> {
+    columns.iter().zip(types).map(|(column, wanted)| unify_floats(&conform(column, wanted)?)).collect()
+}
+
+fn with_nulls(column: &ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+    Ok(arrow::array::make_array(column.to_data().into_builder().nulls(nulls).build()?))
+}

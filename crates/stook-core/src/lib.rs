@@ -1,0 +1,41 @@
+//! Parallel GROUP BY over Arrow batches, with no SQL, files or async.
+//!
+//! Each thread feeds a [`Worker`]. Their [`Partial`]s are then merged, and each thread drains a
+//! [`Reader`] of result batches.
+//!
+//! ```
+//! use arrow::array::record_batch;
+//! use stook_core::{GroupBy, Step, Tuning};
+//! # use arrow::{array as arrow_array, datatypes as arrow_schema};
+//!
+//! let batch = record_batch!(("tree", Utf8, ["oak", "elm", "oak"]), ("height", Int32, [3, 4, 5]))?;
+//! let group_by = GroupBy { input: batch.schema(), keys: vec![0], aggregates: vec![] }
+//!     .aggregate("sum", &[1])?;
+//!
+//! let aggregation = group_by.start(Step::Single, Tuning::default())?;
+//! let mut worker = aggregation.worker()?;
+//! worker.consume(&batch)?;
+//! let mut reader = aggregation.merge(vec![worker.finish()?])?.reader();
+//!
+//! let expected = record_batch!(("tree", Utf8, ["oak", "elm"]), ("sum(height)", Int64, [8, 4]))?;
+//! assert_eq!(reader.next().unwrap()?.num_rows(), expected.num_rows());
+//! # Ok::<(), stook_core::Error>(())
+//! ```
+
+mod aggregate;
+mod column;
+mod engine;
+mod error;
+mod keys;
+mod partition;
+mod rows;
+mod table;
+mod tuning;
+mod varying;
+
+pub use aggregate::{Accumulator, Function, NewAccumulator};
+pub use column::conform;
+pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Reader, Step, Worker};
+pub use error::{Error, Result};
+pub use keys::unify_floats;
+pub use tuning::Tuning;

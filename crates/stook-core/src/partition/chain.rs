@@ -1,0 +1,161 @@
+//! Byte streams that grow a slab at a time, and so never reallocate or copy.
+
+use std::sync::Arc;
+
+use super::slab::{SlabPool, Slabs};
+use crate::Result;
+
+/// A row is copied as a block of up to this many bytes, whatever its width, since a copy of a
+/// constant size is one or two instructions. Slabs end with this much unused room.
+pub(super) const OVERRUN: usize = 64;
+
+/// One open chain for each partition.
+#[derive(Debug)]
+pub(super) struct ChainWriter {
+    heads: Vec<Head>,
+    chains: Vec<Slabs>,
+    spare: Slabs,
+    /// The size of a row. A slab holds a whole number of them.
+    stride: usize,
+    /// The bytes that a full slab holds.
+    capacity: usize,
+}
+
+/// Where a chain goes on. Invariant: `next == end`, or both point into the chain's last slab, a
+/// multiple of `stride` apart, with `OVERRUN` more bytes of that slab after `end`.
+#[derive(Clone, Copy, Debug)]
+struct Head {
+    next: *mut u8,
+    end: *mut u8,
+}
+
+// SAFETY: a head points only into slabs that its writer owns.
+unsafe impl Send for Head {}
+
+impl ChainWriter {
+    pub fn new(pool: &Arc<SlabPool>, partitions: usize, stride: usize) -> Self {
+        let capacity = pool.slab_bytes().saturating_sub(OVERRUN) / stride * stride;
+        assert!(capacity > 0, "a slab holds at least one row");
+        Self {
+            heads: vec![Head { next: std::ptr::null_mut(), end: std::ptr::null_mut() }; partitions],
+            chains: (0..partitions).map(|_| Slabs::new(pool)).collect(),
+            spare: Slabs::new(pool),
+            stride,
+            capacity,
+        }
+    }
+
+    #[cold]
+    fn extend(&mut self, partition: usize) -> Result<Head> {
+        let next = self.chains[partition].push_from(&mut self.spare)?;
+        self.heads[partition] = Head { next, end: next.wrapping_add(self.capacity) };
+        Ok(self.heads[partition])
+    }
+
+    /// Appends each row to its partition. Unless rows are of 8, 16, 24 or 32 bytes, `OVERRUN`
+    /// bytes must follow the last one.
+    pub fn scatter(&mut self, rows: &[u8], partitions: &[u16]) -> Result<()> {
+        match self.stride {
+            ..=8 => self.scatter_blocks(rows, partitions, 8),
+            9..=16 => self.scatter_blocks(rows, partitions, 16),
+            17..=24 => self.scatter_blocks(rows, partitions, 24),
+            25..=32 => self.scatter_blocks(rows, partitions, 32),
+            33..=48 => self.scatter_blocks(rows, partitions, 48),
+            49..=OVERRUN => self.scatter_blocks(rows, partitions, OVERRUN),
+            stride => self.scatter_blocks(rows, partitions, stride),
+        }
+    }
+
+    #[inline(always)]
+    fn scatter_blocks(&mut self, rows: &[u8], partitions: &[u16], block: usize) -> Result<()> {
+        let stride = self.stride;
+        assert!(block <= stride + OVERRUN);
+        for (index, &partition) in partitions.iter().enumerate() {
+            let row = &rows[index * stride..][..block];
+            let partition = usize::from(partition);
+            let mut head = self.heads[partition];
+            if head.next == head.end {
+                head = self.extend(partition)?;
+            }
+            self.heads[partition].next = head.next.wrapping_add(stride);
+            // The processor's own prefetcher cannot follow hundreds of streams.
+            prefetch(head.next.wrapping_add(128));
+            // SAFETY: by the invariant of `Head`, `stride + OVERRUN` bytes at `next` are ours.
+            unsafe { std::ptr::copy_nonoverlapping(row.as_ptr(), head.next, block) };
+        }
+        Ok(())
+    }
+
+    /// Appends bytes to a chain of one-byte rows.
+    pub fn append(&mut self, partition: u16, mut bytes: &[u8]) -> Result<()> {
+        assert_eq!(self.stride, 1);
+        let partition = usize::from(partition);
+        while !bytes.is_empty() {
+            let mut head = self.heads[partition];
+            if head.next == head.end {
+                head = self.extend(partition)?;
+            }
+            let (now, later) = bytes.split_at(bytes.len().min(head.room()));
+            self.heads[partition].next = head.next.wrapping_add(now.len());
+            prefetch(head.next.wrapping_add(now.len() + 128));
+            // SAFETY: by the invariant of `Head`, the bytes from `next` to `end` are ours.
+            unsafe { std::ptr::copy_nonoverlapping(now.as_ptr(), head.next, now.len()) };
+            bytes = later;
+        }
+        Ok(())
+    }
+
+    /// Closes the chains, in order of partition.
+    pub fn finish(self) -> impl Iterator<Item = Chain> {
+        let capacity = self.capacity;
+        self.chains.into_iter().zip(self.heads).map(move |(slabs, head)| {
+            let len = slabs.len() * capacity - head.room();
+            Chain { slabs, capacity, position: 0, len }
+        })
+    }
+}
+
+impl Head {
+    fn room(self) -> usize {
+        self.end.addr() - self.next.addr()
+    }
+}
+
+#[inline(always)]
+fn prefetch(address: *const u8) {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: a prefetch accesses nothing and may be given any address.
+    unsafe {
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
+    }
+    #[cfg(not(target_arch = "x86_64"))]
+    let _ = address;
+}
+
+/// A closed chain, read once from its start.
+#[derive(Debug)]
+pub(super) struct Chain {
+    slabs: Slabs,
+    capacity: usize,
+    position: usize,
+    len: usize,
+}
+
+impl Chain {
+    pub fn remaining(&self) -> usize {
+        self.len - self.position
+    }
+
+    /// Fills `out` with the next bytes.
+    pub fn read(&mut self, mut out: &mut [u8]) {
+        assert!(out.len() <= self.remaining());
+        while !out.is_empty() {
+            let slab = &self.slabs.bytes(self.position / self.capacity)
+                [self.position % self.capacity..self.capacity];
+            let (now, later) = out.split_at_mut(out.len().min(slab.len()));
+            now.copy_from_slice(&slab[..now.len()]);
+            self.position += now.len();
+            out = later;
+        }
+    }
+}

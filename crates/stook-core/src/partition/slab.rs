@@ -1,0 +1,128 @@
+//! One allocator of equal slabs for a whole query.
+//!
+//! Touching fresh memory costs more than partitioning into it, so slabs are cut from huge pages
+//! and reused.
+
+use std::ptr::NonNull;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::{Error, Result};
+
+const HUGE_PAGE: usize = 2 << 20;
+const REGION_BYTES: usize = 16 * HUGE_PAGE;
+
+#[derive(Debug)]
+pub(crate) struct SlabPool {
+    slab_bytes: usize,
+    stock: Mutex<Stock>,
+}
+
+#[derive(Debug, Default)]
+struct Stock {
+    regions: Vec<MmapRaw>,
+    /// The part of the last region that has not been cut up.
+    uncut: std::ops::Range<usize>,
+    free: Vec<Address>,
+    cut_bytes: usize,
+}
+
+/// The start of a slab. Invariant: it points to `slab_bytes` initialised bytes of one of the
+/// pool's regions, and no other `Address` overlaps them.
+#[derive(Debug)]
+struct Address(NonNull<u8>);
+
+// SAFETY: an `Address` is the sole owner of its bytes, as a `Box<[u8]>` is.
+unsafe impl Send for Address {}
+// SAFETY: as above.
+unsafe impl Sync for Address {}
+
+impl SlabPool {
+    pub fn new(slab_bytes: usize) -> Arc<Self> {
+        Arc::new(Self { slab_bytes, stock: Mutex::default() })
+    }
+
+    pub fn slab_bytes(&self) -> usize {
+        self.slab_bytes
+    }
+
+    /// The bytes of all slabs made so far.
+    pub fn memory(&self) -> usize {
+        self.stock().cut_bytes
+    }
+
+    fn stock(&self) -> MutexGuard<'_, Stock> {
+        self.stock.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A huge page's worth of slabs, so that threads seldom meet at the lock or share a page.
+    fn take_some(&self) -> Result<Vec<Address>> {
+        let block = self.slab_bytes.next_multiple_of(HUGE_PAGE);
+        let count = block / self.slab_bytes;
+        let mut stock = self.stock();
+        if !stock.free.is_empty() {
+            let keep = stock.free.len().saturating_sub(count);
+            return Ok(stock.free.split_off(keep));
+        }
+        if stock.uncut.len() < block {
+            let bytes = block.max(REGION_BYTES);
+            let region = MmapMut::map_anon(bytes + HUGE_PAGE).map_err(Error::Memory)?;
+            // Only advice: without huge pages the query is slower, not wrong.
+            #[cfg(target_os = "linux")]
+            let _ = region.advise(memmap2::Advice::HugePage);
+            let start = region.as_ptr().align_offset(HUGE_PAGE);
+            stock.uncut = start..start + bytes;
+            stock.regions.push(region.into());
+        }
+        let region = stock.regions.last().expect("a region was just mapped").as_mut_ptr();
+        let first = region.wrapping_add(stock.uncut.start);
+        stock.uncut.start += block;
+        stock.cut_bytes += block;
+        let slab = |index| NonNull::new(first.wrapping_add(index * self.slab_bytes)).expect("mapped memory");
+        Ok((0..count).rev().map(slab).map(Address).collect())
+    }
+}
+
+/// Slabs that go back to their pool when dropped.
+#[derive(Debug)]
+pub(super) struct Slabs {
+    pool: Arc<SlabPool>,
+    addresses: Vec<Address>,
+}
+
+impl Slabs {
+    pub fn new(pool: &Arc<SlabPool>) -> Self {
+        Self { pool: Arc::clone(pool), addresses: Vec::new() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.addresses.len()
+    }
+
+    /// Moves a slab here from `spare`, which is refilled as needed. Returns the slab's start; its
+    /// bytes may be written while `self` lives and [`Self::bytes`] has not lent them.
+    pub fn push_from(&mut self, spare: &mut Self) -> Result<*mut u8> {
+        assert!(Arc::ptr_eq(&self.pool, &spare.pool));
+        if spare.addresses.is_empty() {
+            spare.addresses = self.pool.take_some()?;
+        }
+        let address = spare.addresses.pop().expect("the pool gives at least one slab");
+        let start = address.0.as_ptr();
+        self.addresses.push(address);
+        Ok(start)
+    }
+
+    pub fn bytes(&self, index: usize) -> &[u8] {
+        // SAFETY: the invariant of `Address`; `self.pool` keeps the region mapped.
+        unsafe { std::slice::from_raw_parts(self.addresses[index].0.as_ptr(), self.pool.slab_bytes) }
+    }
+}
+
+impl Drop for Slabs {
+    fn drop(&mut self) {
+        if !self.addresses.is_empty() {
+            self.pool.stock().free.append(&mut self.addresses);
+        }
+    }
+}

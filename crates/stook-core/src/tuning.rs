@@ -1,0 +1,45 @@
+//! Sizes that trade speed against memory. None of them changes an answer.
+
+use fearless_simd::Level;
+
+/// The engine's sizes. The defaults are the measured best; tests shrink them to reach rare paths.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// Rows handled at once. Their keys, hashes and group numbers should stay in the L1 cache.
+    pub chunk_rows: usize,
+    /// Bytes of keys and state at which a table is full: about one core's share of the L3 cache.
+    pub table_bytes: usize,
+    /// The first split makes `2^partition_bits` partitions. From 1 to 12.
+    pub partition_bits: u32,
+    /// The least size of a slab.
+    pub slab_bytes: usize,
+    /// The most cells in an array that is indexed by dictionary codes or small integers.
+    pub direct_cells: usize,
+    /// Tables of up to this many groups are merged by one thread, with no partitioning.
+    pub serial_merge_groups: usize,
+    /// Partitions are merged together until they hold this many rows, so that result batches are
+    /// not tiny.
+    pub task_rows: usize,
+    /// The bits of each hash that are kept. Clearing some makes keys collide.
+    pub hash_mask: u64,
+    /// The vector instructions to use.
+    pub simd: Level,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            chunk_rows: 2048,
+            table_bytes: 12 << 20,
+            partition_bits: 9,
+            // An odd number of cache lines, so that the partitions' write positions do not all
+            // fall in the same cache sets.
+            slab_bytes: 257 * 64,
+            direct_cells: 1 << 20,
+            serial_merge_groups: 4096,
+            task_rows: 16384,
+            hash_mask: u64::MAX,
+            simd: Level::new(),
+        }
+    }
+}

@@ -1,0 +1,45 @@
+//! Values of varying size, viewed as plain bytes.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, LargeStringArray};
+use arrow::datatypes::DataType;
+
+use crate::Result;
+use crate::column::{conform, expand, narrowest};
+
+pub(crate) fn is_bytes(data_type: &DataType) -> bool {
+    data_type.is_string() || data_type.is_binary()
+}
+
+/// The layout of text or binary that has no limit on a column's size; any other type as it is.
+pub(crate) fn widest(data_type: &DataType) -> DataType {
+    match data_type {
+        text if text.is_string() => DataType::LargeUtf8,
+        binary if binary.is_binary() => DataType::LargeBinary,
+        other => other.clone(),
+    }
+}
+
+/// The bytes of a text or binary column in any layout.
+pub(crate) fn to_binary(column: &ArrayRef) -> Result<LargeBinaryArray> {
+    let column = expand(column)?;
+    let column = conform(&column, &widest(column.data_type()))?;
+    Ok(match column.as_string_opt::<i64>() {
+        Some(text) => {
+            let (offsets, bytes, nulls) = text.clone().into_parts();
+            LargeBinaryArray::new(offsets, bytes, nulls)
+        }
+        None => column.as_binary::<i64>().clone(),
+    })
+}
+
+/// The inverse of [`to_binary`].
+pub(crate) fn from_binary(bytes: LargeBinaryArray, wanted: &DataType) -> Result<ArrayRef> {
+    let column: ArrayRef = if narrowest(wanted).is_string() {
+        Arc::new(LargeStringArray::try_from_binary(bytes)?)
+    } else {
+        Arc::new(bytes)
+    };
+    conform(&column, wanted)
+}

@@ -1,0 +1,195 @@
+//! Our decoder for flat columns whose pages are plain or dictionary-encoded.
+//!
+//! It differs from the stock reader in what it does not do: codes are not replaced by their
+//! values, and small decimals are not widened.
+
+mod hybrid;
+mod plain;
+mod unpack;
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, DictionaryArray, UInt32Array, new_null_array};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::DataType;
+use bytes::Bytes;
+use fearless_simd::{Level, dispatch};
+use parquet::basic::Encoding;
+use parquet::column::page::{Page, PageReader};
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::serialized_reader::SerializedPageReader;
+
+use super::source::Source;
+use crate::error::Cause;
+use hybrid::Hybrid;
+use plain::Plain;
+
+/// Rows are skipped this many at a time, to bound the memory that it takes.
+const SKIP_ROWS: usize = 1 << 14;
+
+fn cut_short() -> Cause {
+    "a page ends before its values do".into()
+}
+
+/// Decodes one column of one row group.
+pub(super) struct ChunkDecoder {
+    pages: SerializedPageReader<Source>,
+    plain: Plain,
+    optional: bool,
+    simd: Level,
+    dictionary: Option<ArrayRef>,
+    page: Option<DataPage>,
+    /// Rows to pass over before the first that is wanted.
+    skip: usize,
+}
+
+struct DataPage {
+    rows: usize,
+    /// One bit for each row of an optional column: whether it has a value.
+    levels: Option<Hybrid>,
+    values: Values,
+}
+
+enum Values {
+    Plain(Bytes),
+    Codes(Hybrid),
+}
+
+pub(super) enum Next {
+    /// This many rows are left in the page. Zero at the end of the chunk.
+    Rows(usize),
+    /// The stock reader must take over.
+    OtherEncoding,
+}
+
+impl ChunkDecoder {
+    /// A decoder that starts at `first_row`, if the column's type is one of ours.
+    pub fn open(
+        source: &Source,
+        chunk: &ColumnChunkMetaData,
+        data_type: &DataType,
+        first_row: usize,
+        simd: Level,
+    ) -> Result<Option<Self>, Cause> {
+        if [chunk.data_page_offset(), chunk.dictionary_page_offset().unwrap_or(0), chunk.compressed_size()]
+            .iter()
+            .any(|&it| it < 0)
+        {
+            return Err("its offset or size is negative".into());
+        }
+        let Some(plain) = Plain::of(chunk.column_descr(), data_type) else { return Ok(None) };
+        let pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None)?;
+        let optional = chunk.column_descr().max_def_level() > 0;
+        Ok(Some(Self { pages, plain, optional, simd, dictionary: None, page: None, skip: first_row }))
+    }
+
+    /// Moves to a page that has rows left.
+    pub fn next(&mut self) -> Result<Next, Cause> {
+        loop {
+            match (self.page.as_ref().map_or(0, |page| page.rows), self.skip) {
+                (0, _) => {}
+                (rows, 0) => return Ok(Next::Rows(rows)),
+                (rows, skip) => {
+                    self.skip -= self.read(rows.min(skip).min(SKIP_ROWS))?.len();
+                    continue;
+                }
+            }
+            self.page = None;
+            if self.skip > 0
+                && let Some(header) = self.pages.peek_next_page()?
+                && let Some(rows) = header.num_levels.filter(|&rows| !header.is_dict && rows <= self.skip)
+            {
+                self.pages.skip_next_page()?;
+                self.skip -= rows;
+                continue;
+            }
+            match self.pages.get_next_page()? {
+                None => return Ok(Next::Rows(0)),
+                Some(Page::DictionaryPage {
+                    mut buf,
+                    num_values,
+                    encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
+                    ..
+                }) => {
+                    let entries = num_values as usize;
+                    self.dictionary = Some(self.plain.read(&mut buf, entries, entries, None)?);
+                }
+                Some(page) => match self.start(page)? {
+                    None => return Ok(Next::OtherEncoding),
+                    page => self.page = page,
+                },
+            }
+        }
+    }
+
+    fn start(&self, page: Page) -> Result<Option<DataPage>, Cause> {
+        let (rows, encoding, mut bytes) =
+            (page.num_values() as usize, page.encoding(), page.buffer().clone());
+        let mut take =
+            |length: usize| if length <= bytes.len() { Ok(bytes.split_to(length)) } else { Err(cut_short()) };
+        let levels = match page {
+            Page::DataPage { .. } if !self.optional => Bytes::new(),
+            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
+                let length = u32::from_le_bytes(take(4)?[..].try_into()?);
+                take(length as usize)?
+            }
+            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
+                take(rep_levels_byte_len as usize)?;
+                take(def_levels_byte_len as usize)?
+            }
+            _ => return Ok(None),
+        };
+        let values = match encoding {
+            Encoding::PLAIN => Values::Plain(bytes),
+            // A page of NULLs may lack even the byte that holds the codes' width.
+            Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => match bytes.first() {
+                Some(&width) => Values::Codes(Hybrid::new(bytes.slice(1..), width)?),
+                None => Values::Codes(Hybrid::new(bytes, 0)?),
+            },
+            _ => return Ok(None),
+        };
+        let levels = self.optional.then(|| Hybrid::new(levels, 1)).transpose()?;
+        Ok(Some(DataPage { rows, levels, values }))
+    }
+
+    /// Reads at most the rows that [`Self::next`] announced.
+    pub fn read(&mut self, rows: usize) -> Result<ArrayRef, Cause> {
+        let page = self.page.as_mut().expect("a page with rows");
+        let rows_left = page.rows;
+        page.rows -= rows;
+        let nulls = page.levels.as_mut().map(|levels| levels.read_nulls(rows)).transpose()?.flatten();
+        let count = rows - nulls.as_ref().map_or(0, NullBuffer::null_count);
+        if count == 0 {
+            return Ok(new_null_array(self.plain.data_type(), rows));
+        }
+        match &mut page.values {
+            Values::Plain(bytes) => self.plain.read(bytes, count, rows_left, nulls),
+            Values::Codes(hybrid) => {
+                let dictionary =
+                    self.dictionary.clone().ok_or("a page has codes but there is no dictionary")?;
+                let mut codes = vec![0; count];
+                hybrid.read(&mut codes, self.simd)?;
+                let highest =
+                    dispatch!(self.simd, _ => codes.iter().fold(0, |highest, &code| code.max(highest)));
+                if highest as usize >= dictionary.len() {
+                    return Err(format!(
+                        "code {highest} is outside a dictionary of {} entries",
+                        dictionary.len()
+                    )
+                    .into());
+                }
+                let codes = UInt32Array::new(spread(codes, nulls.as_ref()).into(), nulls);
+                // SAFETY: every code is below the dictionary's length, as was just checked.
+                Ok(Arc::new(unsafe { DictionaryArray::new_unchecked(codes, dictionary) }))
+            }
+        }
+    }
+}
+
+/// Moves each value to its row, leaving gaps for the NULLs.
+fn spread<T: Copy + Default>(values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
+    let Some(nulls) = nulls else { return values };
+    let mut rows = vec![T::default(); nulls.len()];
+    nulls.valid_indices().zip(values).for_each(|(row, value)| rows[row] = value);
+    rows
+}

@@ -1,0 +1,185 @@
+//! Parquet's PLAIN encoding: values end to end, and a length before each string.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayData, ArrayRef, LargeBinaryArray, LargeStringArray, make_array};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{ArrowNativeType, DataType};
+use bytes::{Buf, Bytes};
+use parquet::basic::Type as Physical;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::{cut_short, spread};
+use crate::error::Cause;
+
+/// A string up to this long is copied as a block of this size, which the next overwrites in part.
+const BLOCK: usize = 32;
+
+/// How a column's values are stored, and the layout that they are read into.
+pub(super) struct Plain {
+    stored: Stored,
+    data_type: DataType,
+}
+
+enum Stored {
+    LittleEndian,
+    /// Decimals of this many bytes.
+    BigEndian(usize),
+    Strings,
+}
+
+impl Plain {
+    pub fn of(column: &ColumnDescriptor, data_type: &DataType) -> Option<Self> {
+        use DataType::*;
+        let (stored, data_type) = match (column.physical_type(), data_type) {
+            (Physical::INT32, &Decimal128(precision @ ..=9, scale)) => {
+                (Stored::LittleEndian, Decimal32(precision, scale))
+            }
+            (Physical::INT64, &Decimal128(precision @ ..=18, scale)) => {
+                (Stored::LittleEndian, Decimal64(precision, scale))
+            }
+            (Physical::INT32, Int8 | Int16) => (Stored::LittleEndian, Int32),
+            (Physical::INT32, Int32 | UInt32 | Date32 | Time32(_))
+            | (Physical::INT64, Int64 | UInt64 | Timestamp(..) | Time64(_) | Duration(_))
+            | (Physical::FLOAT, Float32)
+            | (Physical::DOUBLE, Float64) => (Stored::LittleEndian, data_type.clone()),
+            (Physical::FIXED_LEN_BYTE_ARRAY, &Decimal128(precision, scale)) => {
+                let layout = match (column.type_length(), precision) {
+                    (1..=4, ..=9) => Decimal32(precision, scale),
+                    (1..=8, ..=18) => Decimal64(precision, scale),
+                    (1..=16, _) => Decimal128(precision, scale),
+                    _ => return None,
+                };
+                (Stored::BigEndian(column.type_length() as usize), layout)
+            }
+            (Physical::BYTE_ARRAY, LargeUtf8 | LargeBinary) => (Stored::Strings, data_type.clone()),
+            _ => return None,
+        };
+        Some(Self { stored, data_type })
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.data_type
+    }
+
+    /// Takes `count` values from the front of `page`, which holds at most `rows_left`, and places
+    /// them around `nulls`.
+    pub fn read(
+        &self,
+        page: &mut Bytes,
+        count: usize,
+        rows_left: usize,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef, Cause> {
+        let width = self.data_type.primitive_width().unwrap_or(0);
+        let length = match self.stored {
+            Stored::LittleEndian => width,
+            Stored::BigEndian(length) => length,
+            Stored::Strings => size_of::<u32>(),
+        };
+        if page.len() / length < count {
+            return Err(cut_short());
+        }
+        let bytes = &page[..count * length];
+        // A big-endian value is read with the bytes after it, which the shift then drops.
+        let (starts, excess) =
+            ((0..count).map(|index| &page[index * length..]), 8 * width.saturating_sub(length));
+        let column = match (&self.stored, width) {
+            (Stored::Strings, _) => return self.read_strings(page, count, rows_left, nulls),
+            (Stored::LittleEndian, 4) => {
+                self.column(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes), nulls)
+            }
+            (Stored::LittleEndian, _) => {
+                self.column(bytes.as_chunks().0.iter().copied().map(u64::from_le_bytes), nulls)
+            }
+            (Stored::BigEndian(_), 4) => {
+                self.column(starts.map(|start| i32::from_be_bytes(padded(start)) >> excess), nulls)
+            }
+            (Stored::BigEndian(_), 8) => {
+                self.column(starts.map(|start| i64::from_be_bytes(padded(start)) >> excess), nulls)
+            }
+            (Stored::BigEndian(_), _) => {
+                self.column(starts.map(|start| i128::from_be_bytes(padded(start)) >> excess), nulls)
+            }
+        };
+        page.advance(count * length);
+        column
+    }
+
+    fn column<T: ArrowNativeType>(
+        &self,
+        values: impl Iterator<Item = T>,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef, Cause> {
+        let values = spread(values.collect(), nulls.as_ref());
+        let data =
+            ArrayData::builder(self.data_type.clone()).len(values.len()).add_buffer(Buffer::from_vec(values));
+        Ok(make_array(data.nulls(nulls).build()?))
+    }
+
+    fn read_strings(
+        &self,
+        page: &mut Bytes,
+        count: usize,
+        rows_left: usize,
+        nulls: Option<NullBuffer>,
+    ) -> Result<ArrayRef, Cause> {
+        let mut offsets = vec![0_i64; count + 1];
+        let mut text = vec![0; (page.len() / rows_left.max(1) + 1) * count + BLOCK];
+        let (mut rest, mut end) = (&page[..], 0);
+        // Text is valid if all of it is and no value starts inside a character.
+        let mut splits_character = false;
+        for offset in &mut offsets[1..] {
+            let (length, bytes) = rest.split_first_chunk().ok_or_else(cut_short)?;
+            let value;
+            (value, rest) =
+                bytes.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
+            match (bytes.first_chunk::<BLOCK>(), text[end..].first_chunk_mut()) {
+                (Some(block), Some(room)) if value.len() <= BLOCK => *room = *block,
+                _ => append(&mut text, end, value),
+            }
+            splits_character |= value.first().is_some_and(|byte| byte & 0xc0 == 0x80);
+            end += value.len();
+            *offset = end as i64;
+        }
+        page.advance(page.len() - rest.len());
+        text.truncate(end);
+
+        if let Some(nulls) = &nulls {
+            let values_so_far = nulls.iter().scan(0, |values, valid| {
+                *values += usize::from(valid);
+                Some(*values)
+            });
+            offsets = [0].into_iter().chain(values_so_far).map(|values| offsets[values]).collect();
+        }
+        // SAFETY: the offsets start at zero and never fall.
+        let offsets = unsafe { OffsetBuffer::new_unchecked(offsets.into()) };
+        if self.data_type == DataType::LargeBinary {
+            return Ok(Arc::new(LargeBinaryArray::new(offsets, text.into(), nulls)));
+        }
+        if splits_character || simdutf8::basic::from_utf8(&text).is_err() {
+            return Err("a text value is not valid UTF-8".into());
+        }
+        // SAFETY: the offsets end at the text's length, there is one for each row and one more,
+        // and the text between any two is UTF-8, as was just checked.
+        Ok(Arc::new(unsafe { LargeStringArray::new_unchecked(offsets, text.into(), nulls) }))
+    }
+}
+
+#[inline(never)]
+fn append(text: &mut Vec<u8>, end: usize, value: &[u8]) {
+    if text.len() < end + value.len() + BLOCK {
+        text.resize((end + value.len() + BLOCK) * 3 / 2, 0);
+    }
+    text[end..][..value.len()].copy_from_slice(value);
+}
+
+/// The first `N` bytes, with zeros for any that are lacking.
+#[inline(always)]
+pub(super) fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
+    #[cold]
+    fn short<const N: usize>(bytes: &[u8]) -> [u8; N] {
+        std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
+    }
+    bytes.first_chunk().copied().unwrap_or_else(|| short(bytes))
+}

@@ -1,0 +1,236 @@
+//! Reads a morsel's columns side by side, each with our decoder or the stock one.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
+use arrow::datatypes::{Field, FieldRef, Schema};
+use parquet::arrow::ProjectionMask;
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::reader::Length;
+
+use super::decode::{ChunkDecoder, Next};
+use super::file::{ParquetFile, reading};
+use super::source::Source;
+use super::{Morsel, ReadOptions};
+use crate::Result;
+use crate::error::Cause;
+use crate::schema::{table_type, widen};
+
+/// A batch ends where a page does, which saves a copy, unless it would be smaller than this.
+const LEAST_BATCH_ROWS: usize = 512;
+
+/// Yields the batches of one morsel.
+pub struct MorselReader {
+    place: Place,
+    columns: Vec<Column>,
+}
+
+/// The rows that are still to be read.
+struct Place {
+    file: Arc<ParquetFile>,
+    source: Source,
+    row_group: usize,
+    rows: Range<usize>,
+    options: ReadOptions,
+}
+
+struct Column {
+    field: FieldRef,
+    /// Its position in the file.
+    position: usize,
+    /// Whether the file's type is narrower than the table's.
+    widens: bool,
+    decoder: Decoder,
+}
+
+enum Decoder {
+    Ours(Box<ChunkDecoder>),
+    /// With what is left of its last batch.
+    Stock(ParquetRecordBatchReader, ArrayRef),
+    /// The file lacks the column.
+    Missing,
+}
+
+impl MorselReader {
+    pub(super) fn open(
+        file: &Arc<ParquetFile>,
+        morsel: &Morsel,
+        columns: impl Iterator<Item = (FieldRef, Option<usize>)>,
+        options: ReadOptions,
+    ) -> Result<Self> {
+        reading(&file.path, || {
+            let source = Source::open(&file.path)?;
+            if source.len() != file.len {
+                return Err("its size changed while the query ran".into());
+            }
+            let place = Place {
+                file: Arc::clone(file),
+                source,
+                row_group: morsel.row_group,
+                rows: morsel.rows.clone(),
+                options,
+            };
+            let open = |(field, position): (FieldRef, _)| {
+                Column::open(&place, &field, position).map_err(in_column(&place, &field))
+            };
+            let columns = columns.map(open).collect::<Result<_, _>>()?;
+            Ok(Self { place, columns })
+        })
+    }
+
+    fn next_batch(&mut self) -> Result<RecordBatch, Cause> {
+        let place = &self.place;
+        let most = place.rows.len().min(place.options.batch_rows.max(1));
+        let mut rows = most;
+        for column in &mut self.columns {
+            rows = rows
+                .min(column.ready_rows(place, place.rows.start).map_err(in_column(place, &column.field))?);
+        }
+        let rows = rows.max(LEAST_BATCH_ROWS).min(most);
+        let read = |column: &mut Column| column.read(place, rows).map_err(in_column(place, &column.field));
+        let arrays: Vec<_> = self.columns.iter_mut().map(read).collect::<Result<_, _>>()?;
+        self.place.rows.start += rows;
+
+        let field = |(column, array): (&Column, &ArrayRef)| {
+            Field::new(column.field.name(), array.data_type().clone(), true)
+        };
+        let schema = Schema::new(self.columns.iter().zip(&arrays).map(field).collect::<Vec<_>>());
+        Ok(RecordBatch::try_new_with_options(
+            Arc::new(schema),
+            arrays,
+            &RecordBatchOptions::new().with_row_count(Some(rows)),
+        )?)
+    }
+}
+
+impl Iterator for MorselReader {
+    type Item = Result<RecordBatch>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.place.rows.is_empty() {
+            return None;
+        }
+        let file = Arc::clone(&self.place.file);
+        Some(reading(&file.path, || self.next_batch()).inspect_err(|_| self.place.rows = 0..0))
+    }
+}
+
+fn in_column(place: &Place, field: &Field) -> impl FnOnce(Cause) -> Cause {
+    move |cause| format!("row group {}, column '{}': {cause}", place.row_group, field.name()).into()
+}
+
+impl Place {
+    fn row_group_rows(&self) -> usize {
+        self.file.row_groups()[self.row_group].num_rows() as usize
+    }
+
+    /// The stock reader for a column, from `row` on.
+    fn stock(&self, position: usize, row: usize) -> Result<Decoder, Cause> {
+        let metadata = &self.file.metadata;
+        let reader =
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.clone(), metadata.clone())
+                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [position]))
+                .with_row_groups(vec![self.row_group])
+                .with_batch_size(self.options.batch_rows.max(1));
+        let reader = if row > 0 { reader.with_offset(row) } else { reader };
+        Ok(Decoder::Stock(reader.build()?, new_null_array(metadata.schema().field(position).data_type(), 0)))
+    }
+}
+
+impl Column {
+    fn open(place: &Place, field: &FieldRef, position: Option<usize>) -> Result<Self, Cause> {
+        let field = Arc::clone(field);
+        let Some(position) = position else {
+            return Ok(Self { field, position: 0, widens: false, decoder: Decoder::Missing });
+        };
+        let file_type = place.file.metadata.schema().field(position).data_type();
+        let ours = match place.file.leaves[position] {
+            Some(leaf) => {
+                let chunk = place.file.row_groups()[place.row_group].column(leaf);
+                ChunkDecoder::open(
+                    &place.source,
+                    chunk,
+                    &table_type(file_type),
+                    place.rows.start,
+                    place.options.simd,
+                )?
+            }
+            None => None,
+        };
+        let decoder = match ours {
+            Some(decoder) => Decoder::Ours(Box::new(decoder)),
+            None => place.stock(position, place.rows.start)?,
+        };
+        Ok(Self { widens: table_type(file_type) != *field.data_type(), field, position, decoder })
+    }
+
+    /// How many rows from `row` on can be had in one piece. Zero at the end of the chunk.
+    fn ready_rows(&mut self, place: &Place, row: usize) -> Result<usize, Cause> {
+        match &mut self.decoder {
+            Decoder::Missing => Ok(place.row_group_rows() - row),
+            Decoder::Ours(decoder) => match decoder.next()? {
+                Next::Rows(rows) => Ok(rows),
+                Next::OtherEncoding => {
+                    self.decoder = place.stock(self.position, row)?;
+                    self.ready_rows(place, row)
+                }
+            },
+            Decoder::Stock(reader, rest) => {
+                if rest.is_empty()
+                    && let Some(batch) = reader.next()
+                {
+                    *rest = Arc::clone(batch?.column(0));
+                }
+                Ok(rest.len())
+            }
+        }
+    }
+
+    fn read(&mut self, place: &Place, rows: usize) -> Result<ArrayRef, Cause> {
+        let (mut row, end) = (place.rows.start, place.rows.start + rows);
+        let mut pieces = Vec::new();
+        while row < end {
+            let rows = self.ready_rows(place, row)?.min(end - row);
+            if rows == 0 {
+                return Err(format!("its pages end after {row} of {} rows", place.row_group_rows()).into());
+            }
+            pieces.push(match &mut self.decoder {
+                Decoder::Missing => new_null_array(self.field.data_type(), rows),
+                Decoder::Ours(decoder) => decoder.read(rows)?,
+                Decoder::Stock(_, rest) => {
+                    std::mem::replace(rest, rest.slice(rows, rest.len() - rows)).slice(0, rows)
+                }
+            });
+            row += rows;
+        }
+        if end == place.row_group_rows() && self.ready_rows(place, end)? > 0 {
+            return Err(format!("its pages hold more than the {end} rows that the footer states").into());
+        }
+        let column = self.join(pieces)?;
+        if self.widens { widen(&column, self.field.data_type()) } else { Ok(column) }
+    }
+
+    fn join(&self, mut pieces: Vec<ArrayRef>) -> Result<ArrayRef, Cause> {
+        let concat = |pieces: Vec<&dyn Array>| arrow::compute::concat(&pieces);
+        if pieces.len() == 1 {
+            return Ok(pieces.remove(0));
+        }
+        let dictionaries: Option<Vec<_>> = pieces.iter().map(|piece| piece.as_any_dictionary_opt()).collect();
+        match dictionaries {
+            Some(all) if all.iter().all(|it| Arc::ptr_eq(it.values(), all[0].values())) => {
+                let codes = concat(all.iter().map(|it| it.keys()).collect())?.into_data().into_builder();
+                let joined =
+                    codes.data_type(pieces[0].data_type().clone()).add_child_data(all[0].values().to_data());
+                Ok(arrow::array::make_array(joined.build()?))
+            }
+            _ => {
+                let plain: Vec<_> = pieces
+                    .iter()
+                    .map(|piece| widen(piece, self.field.data_type()))
+                    .collect::<Result<_, _>>()?;
+                Ok(concat(plain.iter().map(AsRef::as_ref).collect())?)
+            }
+        }
+    }
+}

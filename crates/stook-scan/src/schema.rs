@@ -1,0 +1,154 @@
+//! Unites the columns of many files by name.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::compute::{CastOptions, cast_with_options};
+use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+
+use crate::error::Cause;
+use crate::{Error, Result};
+
+/// The columns of the files seen so far.
+#[derive(Debug, Default)]
+pub(crate) struct Union {
+    columns: Vec<(String, DataType)>,
+    by_name: HashMap<String, usize>,
+}
+
+impl Union {
+    /// Adds a file's columns. Returns the position in the union of each.
+    pub fn add(&mut self, path: &Path, schema: &Schema) -> Result<Vec<usize>> {
+        let mut positions = Vec::with_capacity(schema.fields.len());
+        let mut repeats = HashMap::new();
+        for field in &schema.fields {
+            // Names match in any letter case, so a repeat within a file needs another name.
+            let mut name = field.name().clone();
+            while let Some(count) = repeats.get_mut(&name.to_lowercase()) {
+                *count += 1;
+                name = format!("{name}_{count}");
+            }
+            repeats.insert(name.to_lowercase(), 0_usize);
+
+            let found = table_type(field.data_type());
+            let position = *self.by_name.entry(name.to_lowercase()).or_insert(self.columns.len());
+            match self.columns.get_mut(position) {
+                None => self.columns.push((name, found)),
+                Some((_, before)) => {
+                    *before = common_type(before, &found).ok_or_else(|| Error::TypeConflict {
+                        column: name,
+                        path: path.to_owned(),
+                        found,
+                        before: before.clone(),
+                    })?;
+                }
+            }
+            positions.push(position);
+        }
+        Ok(positions)
+    }
+
+    pub fn finish(self) -> SchemaRef {
+        let fields = self.columns.into_iter().map(|(name, data_type)| Field::new(name, data_type, true));
+        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    }
+}
+
+/// The type that a table gives a column, whatever layout its writer had in memory. Text takes the
+/// layout with no limit on a column's size.
+pub(crate) fn table_type(data_type: &DataType) -> DataType {
+    use DataType::*;
+    match *data_type {
+        Dictionary(_, ref values) => table_type(values),
+        Utf8 | Utf8View => LargeUtf8,
+        Binary | BinaryView => LargeBinary,
+        Float16 => Float32,
+        Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal256(precision @ ..=38, scale) => {
+            Decimal128(precision, scale)
+        }
+        _ => data_type.clone(),
+    }
+}
+
+/// The narrowest type that holds the values of both.
+fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+    use DataType::*;
+    let is_number = |data_type: &DataType| data_type.is_floating() || digits(data_type).is_some();
+    Some(match (a, b) {
+        _ if a == b => a.clone(),
+        (Null, other) | (other, Null) => other.clone(),
+        (LargeUtf8, LargeBinary) | (LargeBinary, LargeUtf8) => LargeBinary,
+        (Date32, Date64) | (Date64, Date32) => Date64,
+        (Date32 | Date64, time @ Timestamp(_, None)) | (time @ Timestamp(_, None), Date32 | Date64) => {
+            time.clone()
+        }
+        (Timestamp(a, zone), Timestamp(b, other)) if zone.is_some() == other.is_some() => {
+            // The same instants; where files name different zones, none of them is the column's.
+            Timestamp(*a.max(b), if zone == other { zone.clone() } else { Some("UTC".into()) })
+        }
+        _ if a.is_integer() && b.is_integer() => {
+            let signed = a.is_signed_integer() || b.is_signed_integer();
+            let bytes = |it: &DataType| {
+                it.primitive_width().unwrap_or(0) << usize::from(signed && it.is_unsigned_integer())
+            };
+            match (bytes(a).max(bytes(b)), signed) {
+                (2, true) => Int16,
+                (4, true) => Int32,
+                (8, true) => Int64,
+                (2, false) => UInt16,
+                (4, false) => UInt32,
+                (8, false) => UInt64,
+                _ => Decimal128(20, 0),
+            }
+        }
+        _ if (a.is_floating() || b.is_floating()) && is_number(a) && is_number(b) => Float64,
+        (List(a), List(b)) => List(Arc::new(Field::new_list_field(
+            common_type(&table_type(a.data_type()), &table_type(b.data_type()))?,
+            true,
+        ))),
+        _ => {
+            let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(a)?, digits(b)?);
+            let scale = scale_a.max(scale_b);
+            match whole_a.max(whole_b) + i16::from(scale) {
+                precision @ ..=38 => Decimal128(precision as u8, scale),
+                precision @ ..=76 => Decimal256(precision as u8, scale),
+                _ => return None,
+            }
+        }
+    })
+}
+
+/// The digits of an exact number before and after its point.
+fn digits(data_type: &DataType) -> Option<(i16, i8)> {
+    use DataType::*;
+    match *data_type {
+        Int8 | UInt8 => Some((3, 0)),
+        Int16 | UInt16 => Some((5, 0)),
+        Int32 | UInt32 => Some((10, 0)),
+        Int64 => Some((19, 0)),
+        UInt64 => Some((20, 0)),
+        Decimal128(precision, scale) | Decimal256(precision, scale) => {
+            Some((i16::from(precision) - i16::from(scale), scale))
+        }
+        _ => None,
+    }
+}
+
+/// Casts a file's column to the table's type. A value that would change is an error.
+pub(crate) fn widen(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef, Cause> {
+    let strict = CastOptions { safe: false, ..CastOptions::default() };
+    let widened = cast_with_options(column, wanted, &strict)?;
+    let exact_type = table_type(column.data_type());
+    // No float holds every integer or decimal, but most files hold none that it lacks.
+    if wanted.is_floating()
+        && digits(&exact_type).is_some()
+        && *arrow::compute::cast(&widened, &exact_type)? != *cast_with_options(column, &exact_type, &strict)?
+    {
+        return Err(
+            format!("it is {wanted} in another file, and a value here has too many digits for that").into()
+        );
+    }
+    Ok(widened)
+}

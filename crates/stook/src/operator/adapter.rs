@@ -1,0 +1,134 @@
+//! Finds the core's function for an aggregate call, or runs DataFusion's own inside our operator.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::datatypes::Schema;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::functions_aggregate::count::Count;
+use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
+use datafusion::physical_expr::GroupsAccumulatorAdapter;
+use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_plan::PhysicalExpr;
+use stook_core::{Accumulator, Function, conform};
+
+use crate::functions::Kernel;
+
+type Arguments = Vec<Arc<dyn PhysicalExpr>>;
+
+/// The function that computes `call`, and the expressions that it reads.
+pub(super) fn function_of(
+    call: &Arc<AggregateFunctionExpr>,
+    schema: &Schema,
+) -> Result<(Function, Arguments)> {
+    let mut arguments = call.expressions();
+    let inner = call.fun().inner();
+    if inner.is::<Count>() && !call.is_distinct() {
+        // This is how count(*) arrives.
+        arguments.retain(|argument| argument.downcast_ref::<Literal>().is_none_or(|it| it.value().is_null()));
+    }
+    let types = |arguments: &Arguments| {
+        arguments.iter().map(|argument| argument.data_type(schema)).collect::<Result<Vec<_>>>()
+    };
+    if (inner.is::<Kernel>() || inner.is::<Count>())
+        && !call.is_distinct()
+        && let Some(function) = Function::named(call.fun().name(), &types(&arguments)?)
+    {
+        return Ok((function, arguments));
+    }
+    let mut arguments = call.expressions();
+    arguments.extend(call.order_bys().iter().map(|order| Arc::clone(&order.expr)));
+    let foreign = Arc::clone(call);
+    let function = Function {
+        name: call.fun().name().into(),
+        arguments: types(&arguments)?,
+        state: call.state_fields()?.iter().map(|field| field.data_type().clone()).collect(),
+        result: call.field().data_type().clone(),
+        family: None,
+        accumulator: Arc::new(move || {
+            Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
+        }),
+    };
+    Ok((function, arguments))
+}
+
+/// One of DataFusion's accumulators, or a user's.
+struct Foreign {
+    call: Arc<AggregateFunctionExpr>,
+    inner: Option<Box<dyn GroupsAccumulator>>,
+    groups: usize,
+    indexes: Vec<usize>,
+}
+
+fn failed(error: DataFusionError) -> stook_core::Error {
+    stook_core::Error::External(Box::new(error))
+}
+
+impl Foreign {
+    /// The accumulator, and `groups` as it wants them.
+    fn with(&mut self, groups: &[u32]) -> Result<(&mut dyn GroupsAccumulator, &[usize])> {
+        self.indexes.clear();
+        self.indexes.extend(groups.iter().map(|&group| group as usize));
+        let inner = match self.inner.take() {
+            Some(inner) => inner,
+            None if self.call.groups_accumulator_supported() => self.call.create_groups_accumulator()?,
+            None => {
+                let call = Arc::clone(&self.call);
+                Box::new(GroupsAccumulatorAdapter::new(move || call.create_accumulator()))
+            }
+        };
+        Ok((self.inner.insert(inner).as_mut(), &self.indexes))
+    }
+
+    /// The accumulator, knowing of every group: it learns of them only when it is given rows.
+    fn complete(&mut self) -> Result<&mut dyn GroupsAccumulator> {
+        let no_rows: Vec<_> = self
+            .call
+            .state_fields()?
+            .iter()
+            .map(|field| arrow::array::new_empty_array(field.data_type()))
+            .collect();
+        let groups = self.groups;
+        let (inner, none) = self.with(&[])?;
+        inner.merge_batch(&no_rows, none, groups)?;
+        Ok(inner)
+    }
+}
+
+impl Accumulator for Foreign {
+    fn resize(&mut self, groups: usize) {
+        self.groups = groups;
+    }
+
+    fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> stook_core::Result<()> {
+        let total = self.groups;
+        self.with(groups)
+            .and_then(|(inner, groups)| inner.update_batch(arguments, groups, None, total))
+            .map_err(failed)
+    }
+
+    fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> stook_core::Result<()> {
+        let total = self.groups;
+        self.with(groups).and_then(|(inner, groups)| inner.merge_batch(state, groups, total)).map_err(failed)
+    }
+
+    fn state(&mut self) -> stook_core::Result<Vec<ArrayRef>> {
+        let state = self.complete().and_then(|inner| inner.state(EmitTo::All)).map_err(failed)?;
+        let fields = self.call.state_fields().map_err(failed)?;
+        state.iter().zip(&fields).map(|(column, field)| conform(column, field.data_type())).collect()
+    }
+
+    fn result(&mut self, _: &str) -> stook_core::Result<ArrayRef> {
+        let result = self.complete().and_then(|inner| inner.evaluate(EmitTo::All)).map_err(failed)?;
+        conform(&result, self.call.field().data_type())
+    }
+
+    fn clear(&mut self) {
+        (self.inner, self.groups) = (None, 0);
+    }
+
+    fn used_bytes(&self) -> usize {
+        self.inner.as_ref().map_or(0, |inner| inner.size())
+    }
+}

@@ -1,0 +1,168 @@
+//! The operator, as DataFusion's planner and `EXPLAIN` see it.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::common::Statistics;
+use datafusion::common::stats::Precision;
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::{SendableRecordBatchStream, TaskContext};
+use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType, EvaluationType, SchedulingType};
+use datafusion::physical_plan::metrics::{ExecutionPlanMetricsSet, MetricBuilder, MetricsSet};
+use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
+use datafusion::physical_plan::{
+    ChildStats, DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
+    StatisticsArgs,
+};
+use futures::future::{BoxFuture, Shared};
+use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
+use stook_core::{Aggregation, Merge};
+
+use super::run::Job;
+use crate::scan::ScanExec;
+
+type Phase1 = Shared<BoxFuture<'static, Result<Merge, Arc<DataFusionError>>>>;
+
+/// Reads all of its input's partitions. Its own partitions share the groups out in no fixed way.
+#[derive(Debug)]
+pub(super) struct GroupByExec {
+    job: Arc<Job>,
+    input: Arc<dyn ExecutionPlan>,
+    properties: Arc<PlanProperties>,
+    aggregation: Aggregation,
+    /// Started by whichever partition is executed first.
+    phase1: OnceLock<Phase1>,
+    metrics: ExecutionPlanMetricsSet,
+}
+
+impl GroupByExec {
+    pub fn new(job: Arc<Job>, input: Arc<dyn ExecutionPlan>, partitions: usize) -> Result<Self> {
+        let properties = PlanProperties::new(
+            EquivalenceProperties::new(Arc::clone(&job.schema)),
+            Partitioning::UnknownPartitioning(partitions),
+            EmissionType::Final,
+            Boundedness::Bounded,
+        );
+        let properties = properties
+            .with_scheduling_type(SchedulingType::Cooperative)
+            .with_evaluation_type(EvaluationType::Eager);
+        Ok(Self {
+            aggregation: job.start()?,
+            job,
+            input,
+            properties: Arc::new(properties),
+            phase1: OnceLock::new(),
+            metrics: ExecutionPlanMetricsSet::new(),
+        })
+    }
+}
+
+impl DisplayAs for GroupByExec {
+    fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
+        let names: Vec<_> = self.job.schema.fields.iter().map(|field| field.name().as_str()).collect();
+        let (keys, aggregates) = names.split_at(self.job.group_by.keys.len());
+        let kind = self.aggregation.key_kind();
+        write!(
+            f,
+            "StookGroupBy: keys=[{}], key_kind={kind}, aggregates=[{}]",
+            keys.join(", "),
+            aggregates.join(", ")
+        )?;
+        self.job.pipeline.filters.iter().try_for_each(|filter| write!(f, ", filter={filter}"))
+    }
+}
+
+impl ExecutionPlan for GroupByExec {
+    fn name(&self) -> &str {
+        "StookGroupBy"
+    }
+
+    fn properties(&self) -> &Arc<PlanProperties> {
+        &self.properties
+    }
+
+    fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
+        vec![&self.input]
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        // Our scan has already made all the morsels that pay, and must stay our direct child.
+        vec![!self.input.is::<ScanExec>()]
+    }
+
+    fn apply_expressions(
+        &self,
+        _: &mut dyn FnMut(&Arc<dyn PhysicalExpr>) -> Result<TreeNodeRecursion>,
+    ) -> Result<TreeNodeRecursion> {
+        Ok(TreeNodeRecursion::Continue)
+    }
+
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let partitions = self.properties.partitioning.partition_count();
+        Ok(Arc::new(Self::new(Arc::clone(&self.job), Arc::clone(&children[0]), partitions)?))
+    }
+
+    fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let metric = || MetricBuilder::new(&self.metrics);
+        let (job, aggregation) = (Arc::clone(&self.job), self.aggregation.clone());
+        let phase1 = self.phase1.get_or_init(|| {
+            let time = metric().subset_time("phase1_time", partition);
+            let consume =
+                Arc::clone(&job).consume(aggregation.clone(), Arc::clone(&self.input), context, time);
+            consume.map_err(Arc::new).boxed().shared()
+        });
+        let (time, rows) = (metric().subset_time("phase2_time", partition), metric().output_rows(partition));
+        let batches = phase1.clone().map(move |merge| -> Result<_> {
+            let merge = merge.map_err(DataFusionError::Shared)?;
+            let totals = if partition == 0 && aggregation.metrics().rows == 0 {
+                job.empty_totals()?
+            } else {
+                Vec::new()
+            };
+            Ok(job.results(&merge, time).chain(futures::stream::iter(totals).map(Ok)))
+        });
+        let batches = batches.try_flatten_stream().inspect_ok(move |batch| rows.add(batch.num_rows()));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
+    }
+
+    fn metrics(&self) -> Option<MetricsSet> {
+        let (counts, core) = (ExecutionPlanMetricsSet::new(), self.aggregation.metrics());
+        for (name, count) in [
+            ("input_rows", core.rows),
+            ("groups", core.groups),
+            ("direct_rows", core.direct_rows),
+            ("flushes", core.flushes),
+            ("bypassed_rows", core.bypassed_rows),
+            ("partitions", core.partitions),
+            ("splits", core.splits),
+            ("memory_bytes", core.memory),
+        ] {
+            MetricBuilder::new(&counts).global_counter(name).add(count);
+        }
+        let mut all = self.metrics.clone_inner();
+        counts.clone_inner().iter().for_each(|metric| all.push(Arc::clone(metric)));
+        Some(all)
+    }
+
+    fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {
+        vec![ChildStats::At(None)]
+    }
+
+    fn statistics_from_inputs(
+        &self,
+        inputs: &[Arc<Statistics>],
+        _: &StatisticsArgs,
+    ) -> Result<Arc<Statistics>> {
+        let rows = if self.job.group_by.keys.is_empty() {
+            Precision::Exact(1)
+        } else {
+            inputs[0].num_rows.to_inexact()
+        };
+        Ok(Arc::new(Statistics::new_unknown(&self.job.schema).with_num_rows(rows)))
+    }
+}

@@ -1,0 +1,99 @@
+//! Evaluates an expression on columns that are still in the layouts of the scan.
+
+use std::sync::Arc;
+
+use arrow::array::{
+    Array, ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
+};
+use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::utils::collect_columns;
+use datafusion::physical_expr_common::physical_expr::is_volatile;
+use datafusion::physical_plan::PhysicalExpr;
+use stook_core::conform;
+
+use crate::error::external;
+
+/// An expression, for one thread.
+#[derive(Clone, Debug)]
+pub(super) struct Formula {
+    /// The input columns that it reads.
+    pub inputs: Vec<usize>,
+    /// Over those columns alone. Absent if it is just its one column.
+    expr: Option<Arc<dyn PhysicalExpr>>,
+    schema: SchemaRef,
+    /// Whether each value of its one column always gives the same result.
+    is_lookup: bool,
+    /// The last dictionary, and the result for each entry and then for NULL, if none failed.
+    last: Option<(ArrayRef, Option<ArrayRef>)>,
+}
+
+impl Formula {
+    pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Self> {
+        let mut inputs: Vec<_> = collect_columns(expr).iter().map(Column::index).collect();
+        inputs.sort_unstable();
+        inputs.dedup();
+        let renumbered = Arc::clone(expr).transform(|expr| {
+            let renumber = |column: &Column| {
+                Column::new(column.name(), inputs.partition_point(|&input| input < column.index()))
+            };
+            Ok(match expr.downcast_ref::<Column>().map(renumber) {
+                Some(column) => Transformed::yes(Arc::new(column)),
+                None => Transformed::no(expr),
+            })
+        })?;
+        Ok(Self {
+            expr: (!expr.is::<Column>()).then_some(renumbered.data),
+            schema: Arc::new(schema.project(&inputs)?),
+            is_lookup: inputs.len() == 1 && !is_volatile(expr),
+            last: None,
+            inputs,
+        })
+    }
+
+    pub fn evaluate(&mut self, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        let inputs: Vec<_> = self.inputs.iter().map(|&input| Arc::clone(&columns[input])).collect();
+        if self.expr.is_some()
+            && self.is_lookup
+            && let Some(dictionary) = inputs[0].as_dictionary_opt()
+            && let Some(results) = self.for_entries(dictionary.values())
+        {
+            return with_entries(dictionary, results);
+        }
+        self.for_rows(&inputs, rows)
+    }
+
+    fn for_rows(&self, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+        let Some(expr) = &self.expr else { return Ok(Arc::clone(&inputs[0])) };
+        let columns =
+            inputs.iter().zip(&self.schema.fields).map(|(column, field)| conform(column, field.data_type()));
+        let columns = columns.collect::<Result<_, _>>().map_err(external)?;
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        expr.evaluate(&RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)?
+            .into_array(rows)
+    }
+
+    /// An entry that fails may be one that no row uses, so the rows must then decide.
+    fn for_entries(&mut self, entries: &ArrayRef) -> Option<ArrayRef> {
+        if !self.last.as_ref().is_some_and(|(last, _)| Arc::ptr_eq(last, entries)) {
+            let with_null =
+                arrow::compute::concat(&[entries, &new_null_array(entries.data_type(), 1)]).ok()?;
+            self.last = Some((Arc::clone(entries), self.for_rows(&[with_null], entries.len() + 1).ok()));
+        }
+        self.last.as_ref()?.1.clone()
+    }
+}
+
+/// The dictionary's codes over `results`, whose last entry is the result for NULL.
+fn with_entries(dictionary: &DictionaryArray<UInt32Type>, mut results: ArrayRef) -> Result<ArrayRef> {
+    let null_code = results.len() - 1;
+    if dictionary.null_count() == 0 || results.is_null(null_code) {
+        return Ok(Arc::new(dictionary.with_values(results)));
+    }
+    let codes =
+        UInt32Array::from_iter_values(dictionary.keys().iter().map(|code| code.unwrap_or(null_code as u32)));
+    results = Arc::new(DictionaryArray::try_new(codes, results)?);
+    Ok(results)
+}

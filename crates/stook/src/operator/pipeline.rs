@@ -1,0 +1,123 @@
+//! The filters and projections between a source and the aggregation.
+//!
+//! They run inside our operator because DataFusion's own would need every column in its declared
+//! type, and so would replace dictionary codes by their values.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::compute::FilterBuilder;
+use arrow::datatypes::{DataType, Field, Schema};
+use datafusion::error::Result;
+use datafusion::physical_plan::filter::FilterExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
+use stook_core::conform;
+
+use super::formula::Formula;
+use crate::error::external;
+
+/// Each thread has a clone of its own.
+#[derive(Clone, Debug)]
+pub(super) struct Pipeline {
+    stages: Vec<Stage>,
+    /// The filters, as SQL.
+    pub filters: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+enum Stage {
+    /// With the columns that later stages read.
+    Filter(Formula, Vec<usize>),
+    Project(Vec<Formula>),
+}
+
+impl Pipeline {
+    /// The pipeline that computes `outputs` from the rows of `plan`, and the source that it reads.
+    pub fn new(
+        outputs: &[Arc<dyn PhysicalExpr>],
+        mut plan: &Arc<dyn ExecutionPlan>,
+    ) -> Result<(Self, Arc<dyn ExecutionPlan>)> {
+        let project = |exprs: &[Arc<dyn PhysicalExpr>], schema: &Schema| {
+            exprs.iter().map(|expr| Formula::new(expr, schema)).collect::<Result<_>>().map(Stage::Project)
+        };
+        let mut stages = vec![project(outputs, &plan.schema())?];
+        let mut filters = Vec::new();
+        loop {
+            if let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+                plan = projection.input();
+                let exprs: Vec<_> = projection.expr().iter().map(|it| Arc::clone(&it.expr)).collect();
+                stages.push(project(&exprs, &plan.schema())?);
+            } else if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|it| it.fetch().is_none()) {
+                plan = filter.input();
+                if let Some(columns) = filter.projection() {
+                    let column =
+                        |&index: &usize| datafusion::physical_expr::expressions::Column::new("", index);
+                    stages.push(project(
+                        &columns.iter().map(|index| Arc::new(column(index)) as _).collect::<Vec<_>>(),
+                        &plan.schema(),
+                    )?);
+                }
+                let read_later = stages.last().map_or(Vec::new(), Stage::inputs);
+                stages.push(Stage::Filter(Formula::new(filter.predicate(), &plan.schema())?, read_later));
+                filters.push(
+                    datafusion::physical_expr_common::physical_expr::fmt_sql(filter.predicate().as_ref())
+                        .to_string(),
+                );
+            } else {
+                stages.reverse();
+                return Ok((Self { stages, filters }, Arc::clone(plan)));
+            }
+        }
+    }
+
+    /// The outputs and their number of rows. With no rows left there may be no columns.
+    pub fn run(&mut self, batch: RecordBatch) -> Result<(Vec<ArrayRef>, usize)> {
+        let (_, mut columns, mut rows) = batch.into_parts();
+        for stage in &mut self.stages {
+            if rows == 0 {
+                break;
+            }
+            match stage {
+                Stage::Project(formulas) => {
+                    columns = formulas
+                        .iter_mut()
+                        .map(|formula| formula.evaluate(&columns, rows))
+                        .collect::<Result<_>>()?;
+                }
+                Stage::Filter(predicate, read_later) => {
+                    let keep = conform(&predicate.evaluate(&columns, rows)?, &DataType::Boolean)
+                        .map_err(external)?;
+                    let filter = FilterBuilder::new(keep.as_boolean());
+                    let filter = if read_later.len() > 1 { filter.optimize() } else { filter }.build();
+                    for (index, column) in columns.iter_mut().enumerate() {
+                        *column = if read_later.contains(&index) {
+                            filter.filter(column)?
+                        } else {
+                            new_empty_array(&DataType::Null)
+                        };
+                    }
+                    rows = filter.count();
+                }
+            }
+        }
+        Ok((columns, rows))
+    }
+}
+
+impl Stage {
+    fn inputs(&self) -> Vec<usize> {
+        match self {
+            Self::Filter(predicate, read_later) => [&predicate.inputs[..], read_later].concat(),
+            Self::Project(formulas) => formulas.iter().flat_map(|formula| formula.inputs.clone()).collect(),
+        }
+    }
+}
+
+/// A batch of columns in whatever layouts they have.
+pub(super) fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    let fields: Vec<_> =
+        columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
+    let options = RecordBatchOptions::new().with_row_count(Some(rows));
+    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
+}

@@ -1,0 +1,124 @@
+//! Drives the two phases of the core from DataFusion's tasks.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::datatypes::SchemaRef;
+use datafusion::common::runtime::JoinSet;
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::TaskContext;
+use datafusion::physical_plan::metrics::Time;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use stook_core::{Aggregation, GroupBy, Merge, Partial, Step, Tuning};
+
+use super::grouping_sets::GroupingSets;
+use super::pipeline::{Pipeline, batch_of};
+use crate::error::external;
+use crate::scan::ScanExec;
+
+/// All that an aggregation is, apart from its source.
+#[derive(Debug)]
+pub(super) struct Job {
+    pub pipeline: Pipeline,
+    pub sets: Option<GroupingSets>,
+    pub group_by: GroupBy,
+    pub tuning: Tuning,
+    pub schema: SchemaRef,
+}
+
+type Batches = BoxStream<'static, Result<RecordBatch>>;
+
+fn sources(input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Vec<Batches>> {
+    if let Some(scan) = input.downcast_ref::<ScanExec>() {
+        return Ok(scan.sources().into_iter().map(|source| futures::stream::iter(source).boxed()).collect());
+    }
+    let partitions = 0..input.output_partitioning().partition_count();
+    partitions.map(|partition| Ok(input.execute(partition, Arc::clone(context))?.boxed())).collect()
+}
+
+impl Job {
+    pub fn start(&self) -> Result<Aggregation> {
+        self.group_by.start(Step::Single, self.tuning.clone()).map_err(external)
+    }
+
+    /// Phase 1: consumes each of the input's partitions in a task of its own.
+    pub async fn consume(
+        self: Arc<Self>,
+        aggregation: Aggregation,
+        input: Arc<dyn ExecutionPlan>,
+        context: Arc<TaskContext>,
+        time: Time,
+    ) -> Result<Merge> {
+        let mut tasks = JoinSet::new();
+        for source in sources(&input, &context)? {
+            tasks.spawn(Arc::clone(&self).consume_one(aggregation.clone(), source, time.clone()));
+        }
+        let mut partials = Vec::new();
+        while let Some(partial) = tasks.join_next().await {
+            partials.push(partial.map_err(|error| DataFusionError::ExecutionJoin(Box::new(error)))??);
+        }
+        let _timer = time.timer();
+        aggregation.merge(partials).map_err(external)
+    }
+
+    async fn consume_one(
+        self: Arc<Self>,
+        aggregation: Aggregation,
+        mut source: Batches,
+        time: Time,
+    ) -> Result<Partial> {
+        let mut worker = aggregation.worker().map_err(external)?;
+        let mut pipeline = self.pipeline.clone();
+        while let Some(batch) = source.try_next().await? {
+            // Lets the task be cancelled, although a scan never waits.
+            tokio::task::consume_budget().await;
+            let _timer = time.timer();
+            let (columns, rows) = pipeline.run(batch)?;
+            let mut consume = |columns| worker.consume(&batch_of(columns, rows)?).map_err(external);
+            match &self.sets {
+                _ if rows == 0 => {}
+                None => consume(columns)?,
+                Some(all) => {
+                    all.sets.iter().try_for_each(|set| consume(all.columns(set, &columns, rows)?))?
+                }
+            }
+        }
+        let _timer = time.timer();
+        worker.finish().map_err(external)
+    }
+
+    /// Phase 2: one thread's share of the groups.
+    pub fn results(self: Arc<Self>, merge: &Merge, time: Time) -> Batches {
+        let batches =
+            futures::stream::unfold((self, merge.reader(), time), |(job, mut reader, time)| async move {
+                // Tokio keeps the task that was woken last for the waking thread, which must give way
+                // before the other threads can get work.
+                tokio::task::yield_now().await;
+                let timer = time.timer();
+                let batch = reader.next()?.map_err(external).and_then(|batch| job.output(batch));
+                timer.done();
+                Some((batch, (job, reader, time)))
+            });
+        batches.boxed()
+    }
+
+    /// The rows that grouping sets with no key have, over an input with no rows.
+    pub fn empty_totals(&self) -> Result<Vec<RecordBatch>> {
+        let Some(sets) = &self.sets else { return Ok(Vec::new()) };
+        let whole = GroupBy { keys: Vec::new(), ..self.group_by.clone() };
+        let merge = whole
+            .start(Step::Single, self.tuning.clone())
+            .and_then(|aggregation| aggregation.merge(Vec::new()));
+        let values = merge.and_then(|merge| merge.reader().next().expect("one group")).map_err(external)?;
+        let total = |keys: Vec<_>| self.output(batch_of([&keys[..], values.columns()].concat(), 1)?);
+        sets.totals()?.into_iter().map(total).collect()
+    }
+
+    fn output(&self, batch: RecordBatch) -> Result<RecordBatch> {
+        let (_, columns, rows) = batch.into_parts();
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
+    }
+}
