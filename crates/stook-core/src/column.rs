@@ -2,10 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayData, ArrayRef, AsArray, make_array};
-use arrow::buffer::{Buffer, NullBuffer, ScalarBuffer};
+use arrow::array::{
+    Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, downcast_primitive_array, make_array,
+};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{ArrowNativeType, DataType, UInt32Type};
+
+use bytemuck::Pod;
 
 use crate::Result;
 
@@ -17,8 +21,29 @@ pub fn conform(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     if column.as_any_dictionary_opt().is_some() {
         return conform(&expand(column)?, wanted);
     }
+    if let Some(widened) = widen_decimal(column, wanted) {
+        return widened;
+    }
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     Ok(cast_with_options(column, wanted, &strict)?)
+}
+
+/// The same digits in a wider integer. Arrow's cast checks each value, at five times the cost.
+fn widen_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRef>> {
+    let wide: Vec<i128> = match (column.data_type(), wanted) {
+        (DataType::Decimal32(p, s), DataType::Decimal128(precision, scale))
+            if p <= precision && s == scale =>
+        {
+            values::<i32>(column).iter().map(|&value| value.into()).collect()
+        }
+        (DataType::Decimal64(p, s), DataType::Decimal128(precision, scale))
+            if p <= precision && s == scale =>
+        {
+            values::<i64>(column).iter().map(|&value| value.into()).collect()
+        }
+        _ => return None,
+    };
+    Some(from_values(wanted, wide, column.nulls().cloned()))
 }
 
 /// Replaces a dictionary's codes by their values. Any other column is returned as it is.
@@ -29,23 +54,33 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
     let entries = dictionary.values();
     if let Some(codes) = dictionary.keys().as_primitive_opt::<UInt32Type>()
         && entries.null_count() == 0
-        && !entries.is_empty()
     {
         let (data_type, nulls) = (entries.data_type(), codes.nulls().cloned());
         match data_type.primitive_width() {
-            Some(4) => return from_values(data_type, gather::<u32>(entries, codes.values()), nulls),
-            Some(8) => return from_values(data_type, gather::<u64>(entries, codes.values()), nulls),
+            Some(4) => return from_values(data_type, gather::<u32>(values(entries), codes.values()), nulls),
+            Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }
     }
     expand(&take(entries, dictionary.keys(), None)?)
 }
 
-fn gather<T: ArrowNativeType>(entries: &dyn Array, codes: &[u32]) -> Vec<T> {
-    let entries = values::<T>(entries);
-    let entries = &entries[..];
-    // The code under a NULL may be anything.
-    codes.iter().map(|&code| entries.get(code as usize).copied().unwrap_or_default()).collect()
+/// Looks each position up in `table`. One outside it, as under a NULL, reads as zero.
+pub(crate) fn gather<T: Pod>(table: &[T], positions: &[u32]) -> Vec<T> {
+    let get = |position: u32| match table.get(position as usize) {
+        Some(&entry) => entry,
+        None => {
+            std::hint::cold_path();
+            T::zeroed()
+        }
+    };
+    // Unrolled by hand: the compiler will not, and so short a loop is limited by its own jump.
+    let (blocks, rest) = positions.as_chunks::<8>();
+    let mut gathered = Vec::with_capacity(blocks.len() + 1);
+    gathered.extend(blocks.iter().map(|block| block.map(get)));
+    let mut gathered = gathered.into_flattened();
+    gathered.extend(rest.iter().copied().map(get));
+    gathered
 }
 
 /// The narrowest layout that holds every value of `data_type`.
@@ -67,16 +102,17 @@ pub(crate) fn narrowest(data_type: &DataType) -> DataType {
 }
 
 /// The value bytes of a fixed-width column.
-pub(crate) fn value_bytes(column: &dyn Array) -> Buffer {
-    let width = column.data_type().primitive_width().expect("a fixed-width column");
-    let data = column.to_data();
-    data.buffers()[0].slice_with_length(data.offset() * width, data.len() * width)
+pub(crate) fn value_bytes(column: &dyn Array) -> &[u8] {
+    downcast_primitive_array!(
+        column => column.values().inner().as_slice(),
+        other => unreachable!("{other} has no fixed width"),
+    )
 }
 
-/// The values of a fixed-width column, read as any native type of that width.
-pub(crate) fn values<T: ArrowNativeType>(column: &dyn Array) -> ScalarBuffer<T> {
+/// The values of a fixed-width column, read as any integer or float of that width.
+pub(crate) fn values<T: Pod>(column: &dyn Array) -> &[T] {
     debug_assert_eq!(column.data_type().primitive_width(), Some(size_of::<T>()));
-    value_bytes(column).into()
+    bytemuck::cast_slice(value_bytes(column))
 }
 
 /// A fixed-width column of `data_type` over values of any native type of that width.
@@ -95,8 +131,15 @@ pub(crate) fn from_values<T: ArrowNativeType>(
 
 /// Marks the items for which `is_valid` fails, or nothing if there are none.
 pub(crate) fn nulls_where<T>(items: &[T], is_valid: impl Fn(&T) -> bool) -> Option<NullBuffer> {
-    let all_valid = items.iter().fold(true, |all, item| all & is_valid(item));
-    (!all_valid).then(|| items.iter().map(is_valid).collect())
+    // The first is often the unused NULL group, which is alone in having no value.
+    let others_valid = items.iter().skip(1).fold(true, |all, item| all & is_valid(item));
+    if !others_valid {
+        return Some(BooleanBuffer::collect_bool(items.len(), |index| is_valid(&items[index])).into());
+    }
+    let mut nulls = NullBufferBuilder::new(items.len());
+    nulls.append(items.first().is_none_or(is_valid));
+    nulls.append_n_non_nulls(items.len().saturating_sub(1));
+    nulls.finish()
 }
 
 /// The column's NULLs, if it has any.

@@ -22,6 +22,9 @@
 //! # Ok::<(), stook_core::Error>(())
 //! ```
 
+#[cfg(target_endian = "big")]
+compile_error!("rows and records are laid out for little-endian machines");
+
 mod aggregate;
 mod column;
 mod engine;

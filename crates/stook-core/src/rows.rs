@@ -4,13 +4,15 @@
 //! | reserved | value 0 | value 1 | ... | one NULL bit for each nullable column |
 //! ```
 //!
-//! Values are not aligned. The bytes under a NULL are zero, so equal rows have equal bytes.
+//! Values are not aligned. The bytes under a NULL are zero, so equal rows have equal bytes. A
+//! column may be kept in fewer bytes than its type has, if sign extension restores its values.
 
-use arrow::array::ArrayRef;
+use arrow::array::{Array, ArrayRef};
 use arrow::buffer::{BooleanBuffer, NullBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, i256};
+use arrow::datatypes::{DataType, i256};
+use fearless_simd::{Level, dispatch};
 
-use crate::column::{conform, for_each_null, from_values, real_nulls, value_bytes};
+use crate::column::{conform, for_each_null, from_values, real_nulls, value_bytes, values};
 use crate::{Error, Result};
 
 /// Where each column lies in a row.
@@ -21,15 +23,23 @@ pub(crate) struct RowLayout {
     width: usize,
 }
 
+/// The room that a column gets in each row.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Room {
+    /// A power of two.
+    pub bytes: usize,
+    pub nullable: bool,
+}
+
 #[derive(Debug)]
 struct Field {
     data_type: DataType,
     offset: usize,
-    width: usize,
+    bytes: usize,
     flag: Option<usize>,
 }
 
-/// The bytes that a value of this type takes in a row, if it can be put in one.
+/// The bytes that any value of this type takes in a row, if it can be put in one.
 pub(crate) fn fixed_width(data_type: &DataType) -> Option<usize> {
     stored_type(data_type).primitive_width()
 }
@@ -41,15 +51,40 @@ fn stored_type(data_type: &DataType) -> &DataType {
     }
 }
 
+impl Room {
+    /// The least room that is at least `self` and holds this column.
+    pub fn holding(self, column: &dyn Array, simd: Level) -> Self {
+        let full = fixed_width(column.data_type()).expect("a fixed-width column");
+        // A negative number needs as many bits as its complement.
+        macro_rules! bits {
+            ($integer:ty) => {
+                dispatch!(simd, _ => {
+                    let all = values::<$integer>(column).iter().fold(0, |all, value| all | (value ^ value >> (<$integer>::BITS - 1)));
+                    (<$integer>::BITS - all.leading_zeros() + 1) as usize
+                })
+            };
+        }
+        let bits = match full {
+            4 if self.bytes < full => bits!(i32),
+            8 if self.bytes < full && !matches!(column.data_type(), DataType::Interval(_)) => bits!(i64),
+            16 if self.bytes < full && column.data_type().is_decimal() => bits!(i128),
+            _ => 8 * full,
+        };
+        Self {
+            bytes: self.bytes.max(bits.div_ceil(8).next_power_of_two()),
+            nullable: self.nullable || column.null_count() > 0,
+        }
+    }
+}
+
 impl RowLayout {
-    /// Lays out `(type, nullable)` columns after `reserved` bytes. Each must have a fixed width.
-    pub fn new(reserved: usize, columns: impl IntoIterator<Item = (DataType, bool)>) -> Self {
+    /// Lays out columns of fixed-width types after `reserved` bytes.
+    pub fn new(reserved: usize, columns: impl IntoIterator<Item = (DataType, Room)>) -> Self {
         let (mut offset, mut flags) = (reserved, 0_usize);
         let mut fields = Vec::new();
-        for (data_type, nullable) in columns {
-            let width = fixed_width(&data_type).expect("a fixed-width type");
-            fields.push(Field { data_type, offset, width, flag: nullable.then_some(flags) });
-            offset += width;
+        for (data_type, Room { bytes, nullable }) in columns {
+            fields.push(Field { data_type, offset, bytes, flag: nullable.then_some(flags) });
+            offset += bytes;
             flags += usize::from(nullable);
         }
         Self { fields, flags_offset: offset, width: offset + flags.div_ceil(8) }
@@ -59,17 +94,20 @@ impl RowLayout {
         self.width
     }
 
-    /// Writes the columns into zeroed rows that lie `stride` bytes apart.
+    /// Writes the columns into rows that lie `stride` bytes apart, and leaves other bytes alone.
     pub fn pack(&self, columns: &[ArrayRef], rows: &mut [u8], stride: usize) -> Result<()> {
+        for offset in self.flags_offset..self.width {
+            rows.chunks_exact_mut(stride).for_each(|row| row[offset] = 0);
+        }
         for (field, column) in self.fields.iter().zip(columns) {
             let column = conform(column, stored_type(&field.data_type))?;
-            spread(&value_bytes(&column), field.width, rows, stride, field.offset);
+            field.write(value_bytes(&column), rows, stride);
             let Some(nulls) = real_nulls(&column) else { continue };
             let flag =
                 field.flag.ok_or_else(|| Error::Invalid("a column declared NOT NULL holds a NULL".into()))?;
             for_each_null(&nulls, |row| {
                 let row = &mut rows[row * stride..];
-                row[field.offset..][..field.width].fill(0);
+                row[field.offset..][..field.bytes].fill(0);
                 row[self.flags_offset + flag / 8] |= 1 << (flag % 8);
             });
         }
@@ -80,61 +118,62 @@ impl RowLayout {
     pub fn unpack(&self, rows: &[u8], stride: usize) -> Result<Vec<ArrayRef>> {
         let unpack = |field: &Field| {
             let nulls = field.flag.map(|flag| {
-                let flags = &rows[(self.flags_offset + flag / 8).min(rows.len())..];
-                let is_valid = |row| flags[row * stride] & (1 << (flag % 8)) == 0;
-                NullBuffer::new(BooleanBuffer::collect_bool(rows.len() / stride, is_valid))
+                let (offset, bit) = (self.flags_offset + flag / 8, 1 << (flag % 8));
+                NullBuffer::new(BooleanBuffer::collect_bool(rows.len() / stride, |row| {
+                    rows[row * stride + offset] & bit == 0
+                }))
             });
-            let column = match field.width {
-                1 => field.read(rows, stride, nulls, u8::from_ne_bytes),
-                2 => field.read(rows, stride, nulls, u16::from_ne_bytes),
-                4 => field.read(rows, stride, nulls, u32::from_ne_bytes),
-                8 => field.read(rows, stride, nulls, u64::from_ne_bytes),
-                16 => field.read(rows, stride, nulls, i128::from_ne_bytes),
-                _ => field.read(rows, stride, nulls, i256::from_le_bytes),
-            };
-            conform(&column?, &field.data_type)
+            conform(
+                &field.read(rows, stride, nulls.filter(|nulls| nulls.null_count() > 0))?,
+                &field.data_type,
+            )
         };
         self.fields.iter().map(unpack).collect()
     }
 }
 
 impl Field {
-    fn read<T: ArrowNativeType, const WIDTH: usize>(
-        &self,
-        rows: &[u8],
-        stride: usize,
-        nulls: Option<NullBuffer>,
-        from_bytes: impl Fn([u8; WIDTH]) -> T,
-    ) -> Result<ArrayRef> {
-        let values = collect(rows, stride, self.offset).map(from_bytes).collect();
-        from_values(stored_type(&self.data_type), values, nulls.filter(|n| n.null_count() > 0))
+    fn full_bytes(&self) -> usize {
+        fixed_width(&self.data_type).expect("a fixed-width type")
     }
-}
 
-/// The `WIDTH` bytes at `offset` of each row.
-pub(crate) fn collect<const WIDTH: usize>(
-    rows: &[u8],
-    stride: usize,
-    offset: usize,
-) -> impl Iterator<Item = [u8; WIDTH]> {
-    rows.chunks_exact(stride).map(move |row| row[offset..][..WIDTH].try_into().expect("WIDTH bytes"))
-}
-
-/// Copies values of `width` bytes to `offset` of each row.
-pub(crate) fn spread(values: &[u8], width: usize, rows: &mut [u8], stride: usize, offset: usize) {
-    fn copy<const WIDTH: usize>(values: &[u8], rows: &mut [u8], stride: usize, offset: usize) {
-        for (row, value) in rows.chunks_exact_mut(stride).zip(values.as_chunks::<WIDTH>().0) {
-            row[offset..][..WIDTH].copy_from_slice(value);
+    fn write(&self, values: &[u8], rows: &mut [u8], stride: usize) {
+        fn copy<const BYTES: usize>(field: &Field, values: &[u8], rows: &mut [u8], stride: usize) {
+            let offset = field.offset;
+            for (row, value) in rows.chunks_exact_mut(stride).zip(values.chunks_exact(field.full_bytes())) {
+                row[offset..][..BYTES].copy_from_slice(&value[..BYTES]);
+            }
+        }
+        match self.bytes {
+            1 => copy::<1>(self, values, rows, stride),
+            2 => copy::<2>(self, values, rows, stride),
+            4 => copy::<4>(self, values, rows, stride),
+            8 => copy::<8>(self, values, rows, stride),
+            16 => copy::<16>(self, values, rows, stride),
+            _ => copy::<32>(self, values, rows, stride),
         }
     }
-    match width {
-        1 => copy::<1>(values, rows, stride, offset),
-        2 => copy::<2>(values, rows, stride, offset),
-        4 => copy::<4>(values, rows, stride, offset),
-        8 => copy::<8>(values, rows, stride, offset),
-        16 => copy::<16>(values, rows, stride, offset),
-        24 => copy::<24>(values, rows, stride, offset),
-        32 => copy::<32>(values, rows, stride, offset),
-        _ => unreachable!("no Arrow value or key record has {width} bytes"),
+
+    fn read(&self, rows: &[u8], stride: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
+        let (data_type, offset) = (stored_type(&self.data_type), self.offset);
+        macro_rules! read {
+            ($full:ty, from $($kept:ty),+) => {
+                match self.bytes {
+                    $(bytes if bytes == size_of::<$kept>() => {
+                        let kept = |row: &[u8]| <$kept>::from_le_bytes(*row[offset..].first_chunk().expect("a whole row"));
+                        from_values(data_type, rows.chunks_exact(stride).map(|row| <$full>::from(kept(row))).collect(), nulls)
+                    })+
+                    bytes => unreachable!("{data_type} kept in {bytes} bytes"),
+                }
+            };
+        }
+        match self.full_bytes() {
+            1 => read!(i8, from i8),
+            2 => read!(i16, from i16),
+            4 => read!(i32, from i8, i16, i32),
+            8 => read!(i64, from i8, i16, i32, i64),
+            16 => read!(i128, from i8, i16, i32, i64, i128),
+            _ => read!(i256, from i256),
+        }
     }
 }

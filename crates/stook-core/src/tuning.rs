@@ -13,6 +13,8 @@ pub struct Tuning {
     pub partition_bits: u32,
     /// The least size of a slab.
     pub slab_bytes: usize,
+    /// Partitioned rows are grouped early, to save memory, once this many bytes have gathered.
+    pub sweep_bytes: usize,
     /// The most cells in an array that is indexed by dictionary codes or small integers.
     pub direct_cells: usize,
     /// Tables of up to this many groups are merged by one thread, with no partitioning.
@@ -26,15 +28,19 @@ pub struct Tuning {
     pub simd: Level,
 }
 
+fn ev(n: &str, d: usize) -> usize {
+    std::env::var(n).map_or(d, |v| v.parse().unwrap())
+}
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            chunk_rows: 2048,
-            table_bytes: 12 << 20,
-            partition_bits: 9,
+            chunk_rows: ev("CH", 2048),
+            table_bytes: ev("TB", 12) << 20,
+            partition_bits: ev("PB", 9) as u32,
             // An odd number of cache lines, so that the partitions' write positions do not all
             // fall in the same cache sets.
-            slab_bytes: 257 * 64,
+            slab_bytes: ev("SL", 129) * 64,
+            sweep_bytes: ev("SW", 600) << 20,
             direct_cells: 1 << 20,
             serial_merge_groups: 4096,
             task_rows: 16384,

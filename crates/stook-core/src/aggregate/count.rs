@@ -16,6 +16,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         state: vec![DataType::Int64],
         result: DataType::Int64,
         family: None,
+        grows: false,
         accumulator: creates(Count::default),
     })
 }

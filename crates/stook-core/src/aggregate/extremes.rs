@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, ArrowNativeTypeOp, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use bytemuck::Pod;
 
 use super::{Accumulator, Function, creates, for_each_value, integer_layout};
 use crate::Result;
@@ -37,9 +38,14 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         state,
         result,
         family: Some("extremes"),
+        grows: false,
         accumulator,
     })
 }
+
+/// After this many rows for each group, few values are a new extreme, and it is quicker to test
+/// for one than to write every time.
+const SETTLED_ROWS_PER_GROUP: usize = 128;
 
 #[derive(Clone)]
 struct Types {
@@ -51,11 +57,12 @@ struct Extremes<T> {
     types: Types,
     /// Each group's minimum and maximum. Those of floats are kept as their [`rank`].
     bounds: Vec<[T; 2]>,
+    rows: usize,
 }
 
-impl<T: ArrowNativeTypeOp + Ord> Extremes<T> {
+impl<T: ArrowNativeTypeOp + Pod + Ord> Extremes<T> {
     fn new(types: &Types) -> Self {
-        Self { types: types.clone(), bounds: Vec::new() }
+        Self { types: types.clone(), bounds: Vec::new(), rows: 0 }
     }
 
     fn side(&self, side: usize) -> Vec<T> {
@@ -63,12 +70,17 @@ impl<T: ArrowNativeTypeOp + Ord> Extremes<T> {
     }
 }
 
+#[inline(always)]
+fn widen<T: Copy + Ord>([low, high]: &mut [T; 2], value: T) {
+    (*low, *high) = (value.min(*low), value.max(*high));
+}
+
 /// Maps a float's bits to an integer of the same order, and back.
 fn rank(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
-impl<T: ArrowNativeTypeOp + Ord> Accumulator for Extremes<T> {
+impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
     fn resize(&mut self, groups: usize) {
         self.bounds.resize(groups, [T::MAX_TOTAL_ORDER, T::MIN_TOTAL_ORDER]);
     }
@@ -81,17 +93,26 @@ impl<T: ArrowNativeTypeOp + Ord> Accumulator for Extremes<T> {
             column =
                 Arc::new(floats.unary::<_, Int64Type>(|value| rank(positive_nan(value).to_bits() as i64)));
         }
+        let is_settled = self.rows >= SETTLED_ROWS_PER_GROUP * self.bounds.len();
+        self.rows += groups.len();
         let bounds = &mut self.bounds[..];
+        if !is_settled {
+            for_each_value(&column, groups, |group, value| widen(&mut bounds[group], value));
+            return Ok(());
+        }
         for_each_value(&column, groups, |group, value: T| {
-            let [low, high] = &mut bounds[group];
-            (*low, *high) = (value.min(*low), value.max(*high));
+            let bounds = &mut bounds[group];
+            if value < bounds[0] || value > bounds[1] {
+                std::hint::cold_path();
+                widen(bounds, value);
+            }
         });
         Ok(())
     }
 
     fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let (lows, highs) = (values::<T>(&state[0]), values::<T>(&state[1]));
-        for ((&group, &other_low), &other_high) in groups.iter().zip(&lows).zip(&highs) {
+        for ((&group, &other_low), &other_high) in groups.iter().zip(lows).zip(highs) {
             let [low, high] = &mut self.bounds[group as usize];
             (*low, *high) = (other_low.min(*low), other_high.max(*high));
         }
@@ -114,6 +135,7 @@ impl<T: ArrowNativeTypeOp + Ord> Accumulator for Extremes<T> {
 
     fn clear(&mut self) {
         self.bounds.clear();
+        self.rows = 0;
     }
 
     fn used_bytes(&self) -> usize {

@@ -33,6 +33,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         state: [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat(),
         result: DataType::Float64,
         family: Some("float sum"),
+        grows: false,
         accumulator: creates(FloatSum::default),
     })
 }
@@ -158,7 +159,7 @@ impl Accumulator for FloatSum {
         if units.iter().all(|&unit| self.unit.is_none_or(|ours| ours == unit)) {
             self.totals.merge(state, groups);
         } else {
-            for (row, (&group, &count)) in groups.iter().zip(&values::<i64>(&state[1])).enumerate() {
+            for (row, (&group, &count)) in groups.iter().zip(values::<i64>(&state[1])).enumerate() {
                 self.add_foreign(group as usize, unwrapped(sums[row], wraps[row]), units[row], count);
             }
         }

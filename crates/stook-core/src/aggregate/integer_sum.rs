@@ -3,7 +3,8 @@
 use std::marker::PhantomData;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::{ArrowNativeType, DataType, Decimal128Type, DecimalType};
+use arrow::datatypes::{DataType, Decimal128Type, DecimalType};
+use bytemuck::Pod;
 
 use super::exact::Exact;
 use super::totals::{Totals, Word};
@@ -12,6 +13,12 @@ use crate::column::{from_values, narrowest};
 use crate::{Error, Result};
 
 const MAX_PRECISION: u8 = Decimal128Type::MAX_PRECISION;
+
+/// The sum of this many 32-bit values fits in `SUM_BITS`, and their count in the bits above.
+const PACKED_ROWS: usize = 1 << 15;
+const SUM_BITS: u32 = 47;
+/// Packed sums must be unpacked after each chunk, which pays only for few groups.
+const ROWS_PER_PACKED_GROUP: usize = 16;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     use DataType::*;
@@ -41,6 +48,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         state,
         result,
         family: Some("sum"),
+        grows: false,
         accumulator,
     })
 }
@@ -87,13 +95,28 @@ impl<T, W: Word> Sum<T, W> {
     }
 }
 
-impl<T: ArrowNativeType + Into<W>, W: Word> Accumulator for Sum<T, W> {
+impl<T: Pod + Send + Into<W>, W: Word> Accumulator for Sum<T, W> {
     fn resize(&mut self, groups: usize) {
         self.totals.resize(groups);
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
+        let group_count = self.totals.cells().len();
         let mut add = self.totals.adder();
+        if size_of::<T>() == size_of::<i32>()
+            && (ROWS_PER_PACKED_GROUP * group_count..=PACKED_ROWS).contains(&groups.len())
+        {
+            // One write for each row, not two: the count rides in the top bits of the sum.
+            let mut packed = vec![0_i64; group_count];
+            for_each_value(&arguments[0], groups, |group, value: i32| {
+                packed[group] += i64::from(value) + (1 << SUM_BITS)
+            });
+            for (group, packed) in packed.into_iter().enumerate() {
+                let sum = packed << (64 - SUM_BITS) >> (64 - SUM_BITS);
+                add(group, sum.into(), (packed - sum) >> SUM_BITS);
+            }
+            return Ok(());
+        }
         for_each_value(&arguments[0], groups, |group, value: T| add(group, value.into(), 1));
         Ok(())
     }

@@ -12,7 +12,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::DataType;
+use bytemuck::Pod;
 
 pub(crate) use set::{AccumulatorSet, Accumulators};
 
@@ -69,6 +70,8 @@ pub struct Function {
     pub result: DataType,
     /// Functions of one family share an accumulator when their arguments are the same.
     pub family: Option<&'static str>,
+    /// Whether its state grows with the rows, as that of a median does.
+    pub grows: bool,
     /// Makes its accumulator.
     pub accumulator: NewAccumulator,
 }
@@ -104,11 +107,18 @@ fn integer_layout(data_type: &DataType) -> Option<DataType> {
 
 /// Calls `visit` with the group and the value of each row that is not NULL.
 #[inline(always)]
-fn for_each_value<T: ArrowNativeType>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
+fn for_each_value<T: Pod>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
     let values = values::<T>(column);
-    let values = &values[..];
     match real_nulls(column) {
-        None => groups.iter().zip(values).for_each(|(&group, &value)| visit(group as usize, value)),
+        None => {
+            let ((group_blocks, groups), (value_blocks, values)) =
+                (groups.as_chunks::<4>(), values.as_chunks::<4>());
+            let mut visit_all = |groups: &[u32], values: &[T]| {
+                groups.iter().zip(values).for_each(|(&group, &value)| visit(group as usize, value))
+            };
+            group_blocks.iter().zip(value_blocks).for_each(|(groups, values)| visit_all(groups, values));
+            visit_all(groups, values);
+        }
         Some(nulls) => nulls.valid_indices().for_each(|row| visit(groups[row] as usize, values[row])),
     }
 }

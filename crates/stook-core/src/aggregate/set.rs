@@ -64,6 +64,10 @@ impl AccumulatorSet {
         })
     }
 
+    pub fn grows(&self) -> bool {
+        self.members.iter().any(|member| member.function.grows)
+    }
+
     pub fn types(&self, content: Content) -> Vec<DataType> {
         match content {
             Content::Arguments => self.arguments.iter().map(|(_, layout)| layout.clone()).collect(),

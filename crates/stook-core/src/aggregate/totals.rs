@@ -6,12 +6,13 @@
 use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowNativeType, DataType, i256};
+use bytemuck::Pod;
 
 use crate::Result;
 use crate::column::{from_values, nulls_where, values};
 
 /// An integer in which totals are kept.
-pub(super) trait Word: ArrowNativeType + Ord + Into<i128> {
+pub(super) trait Word: ArrowNativeType + Pod + Ord + From<i64> + Into<i128> {
     const DATA_TYPE: DataType;
     fn overflowing_add(self, other: Self) -> (Self, bool);
     fn to_f64(self) -> f64;
@@ -93,13 +94,13 @@ impl<W: Word> Totals<W> {
     }
 
     pub fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) {
-        for (&group, &wraps) in groups.iter().zip(&values::<i64>(&state[2])).filter(|(_, wraps)| **wraps != 0)
+        for (&group, &wraps) in groups.iter().zip(values::<i64>(&state[2])).filter(|(_, wraps)| **wraps != 0)
         {
             add_wraps(&mut self.wraps, group as usize, wraps);
         }
         let mut add = self.adder();
         for ((&group, &sum), &count) in
-            groups.iter().zip(&values::<W>(&state[0])).zip(&values::<i64>(&state[1]))
+            groups.iter().zip(values::<W>(&state[0])).zip(values::<i64>(&state[1]))
         {
             add(group as usize, sum, count);
         }

@@ -11,7 +11,7 @@ use crate::Result;
 use crate::aggregate::Accumulators;
 use crate::column::{slice_all, take_all};
 use crate::keys::{DirectIndex, Keys};
-use crate::partition::{Content, Partitioner, Radix, Run};
+use crate::partition::{Content, Partitioner, Radix, ReadBuffers, Run};
 use crate::table::KeyTable;
 
 /// Splitting cannot make the state of so few groups smaller.
@@ -22,6 +22,8 @@ pub(super) struct Grouper {
     table: KeyTable,
     direct: DirectIndex,
     accumulators: Accumulators,
+    /// State for each entry of the current dictionary, whose codes then need no look-up at all.
+    by_code: Option<Accumulators>,
     /// Absent once the hash has no bits left to split on; the table then grows without limit.
     partitioner: Option<Partitioner>,
     table_use: TableUse,
@@ -29,6 +31,7 @@ pub(super) struct Grouper {
     bypass: Option<Sample>,
     groups: Vec<u32>,
     hashes: Vec<u64>,
+    buffers: ReadBuffers,
     pub metrics: Metrics,
 }
 
@@ -39,22 +42,31 @@ impl Grouper {
             table: KeyTable::new(shared.codec.words()),
             direct: DirectIndex::new(&shared.tuning),
             accumulators: Accumulators::new(&shared.set)?,
+            by_code: None,
             partitioner: None,
             table_use: TableUse::default(),
             bypass: None,
             groups: Vec::new(),
             hashes: Vec::new(),
+            buffers: ReadBuffers::default(),
             metrics: Metrics::default(),
         };
         grouper.restart(radix);
         Ok(grouper)
     }
 
-    /// Starts on other rows, once the accumulators and partitions have been taken.
-    pub fn restart(&mut self, radix: Option<Radix>) {
+    /// Starts on other rows, once the accumulators and partitions have been taken. Returns the
+    /// bypass that this ends, if any.
+    pub fn restart(&mut self, radix: Option<Radix>) -> Option<Sample> {
         self.clear_table();
-        self.partitioner = radix.map(|radix| Partitioner::new(&self.shared.pool, radix));
-        self.bypass = None;
+        self.partitioner =
+            radix.map(|radix| Partitioner::new(&self.shared.pool, radix, self.shared.tuning.simd));
+        self.bypass.take()
+    }
+
+    /// Takes up the bypass that [`Self::restart`] ended. The table must be empty.
+    pub fn resume(&mut self, bypass: Option<Sample>) {
+        self.bypass = bypass;
     }
 
     fn clear_table(&mut self) {
@@ -75,7 +87,7 @@ impl Grouper {
         self.partitioner.as_ref().is_some_and(|partitioner| !partitioner.is_empty())
     }
 
-    /// Adds a chunk of rows whose keys are still columns.
+    /// Adds rows whose keys are still columns. [`Self::settle`] must follow the last of them.
     pub fn add_columns(
         &mut self,
         keys: &[ArrayRef],
@@ -84,6 +96,16 @@ impl Grouper {
         values: &[ArrayRef],
     ) -> Result<()> {
         let shared = Arc::clone(&self.shared);
+        if let Some(codes) = self.direct.settled_codes(keys).filter(|_| !shared.set.grows()) {
+            self.metrics.direct_rows += rows;
+            let by_code = match &mut self.by_code {
+                Some(by_code) => by_code,
+                none => none.insert(Accumulators::new(&shared.set)?),
+            };
+            by_code.resize(self.direct.groups_of_codes().len());
+            return by_code.add(&shared.set, content, values, codes);
+        }
+        self.settle()?;
         self.groups.resize(rows, 0);
         if keys.is_empty() {
             self.table.add_null();
@@ -99,7 +121,23 @@ impl Grouper {
             self.metrics.direct_rows += rows;
             return self.accumulate(content, values);
         }
-        shared.codec.encode(keys, rows, &shared.hasher, |keys| self.add(keys, content, values))
+        for start in (0..rows).step_by(shared.tuning.chunk_rows) {
+            let rows = shared.tuning.chunk_rows.min(rows - start);
+            let (keys, values) = (slice_all(keys, start, rows), slice_all(values, start, rows));
+            shared.codec.encode(&keys, rows, &shared.hasher, |keys| self.add(keys, content, &values))?;
+        }
+        Ok(())
+    }
+
+    /// Moves what was aggregated by dictionary code to the groups of those codes.
+    pub fn settle(&mut self) -> Result<()> {
+        let Some(mut by_code) = self.by_code.take() else { return Ok(()) };
+        self.accumulators.add(
+            &self.shared.set,
+            Content::State,
+            &by_code.take_state()?,
+            self.direct.groups_of_codes(),
+        )
     }
 
     /// Adds a chunk of rows.
@@ -126,22 +164,30 @@ impl Grouper {
             self.metrics.memory.max(self.table.memory() + self.direct.memory() + state_bytes);
         let (used, limit) = (self.table.used_bytes() + state_bytes, self.shared.tuning.table_bytes);
         self.table_use.record(&self.groups, self.table.len(), 2 * used > limit);
-        if used <= limit || self.partitioner.is_none() || self.table.len() <= MIN_GROUPS_TO_SPLIT {
+        let groups = self.table.len();
+        let Some(partitioner) = self.partitioner.as_ref().filter(|_| groups > MIN_GROUPS_TO_SPLIT) else {
             return Ok(());
+        };
+        let (is_full, capacity) = (used > limit, (groups.saturating_mul(limit) / used).max(groups));
+        // The rows of a partition may end at any time, so there a forecast would only add splits.
+        if is_full && !self.table_use.paid(groups)
+            || partitioner.is_first() && self.table_use.is_hopeless(groups, capacity)
+        {
+            self.metrics.flushes += 1;
+            self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
+            self.flush_all()?;
+        } else if is_full {
+            self.metrics.flushes += 1;
+            self.flush_cold()?;
         }
-        self.metrics.flushes += 1;
-        if self.table_use.paid(self.table.len()) {
-            return self.flush_cold();
-        }
-        self.bypass = Some(Sample::new(self.table.len()));
-        self.flush_all()
+        Ok(())
     }
 
     fn partition(&mut self, keys: &Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
         let shared = &self.shared;
         shared.hasher.hash_records(&keys.words, shared.codec.words(), &mut self.hashes);
         let partitioner = self.partitioner.as_mut().expect("only a grouper with a radix partitions");
-        partitioner.append(shared.format(content, values), keys, &self.hashes, values)
+        partitioner.append(shared.row_schema(content), keys, &self.hashes, values)
     }
 
     /// Hands on the cold groups, and compacts the hot ones into a table of their own.
@@ -173,7 +219,37 @@ impl Grouper {
         let full = self.take_table();
         for_each_chunk(&full, &state, self.shared.tuning.chunk_rows, |keys, state| {
             self.partition(keys, Content::State, state)
-        })
+        })?;
+        self.table = full;
+        self.clear_table();
+        Ok(())
+    }
+
+    /// Adds rows that were partitioned.
+    pub fn add_runs(&mut self, runs: Vec<Run>) -> Result<()> {
+        let (shared, mut buffers) = (Arc::clone(&self.shared), std::mem::take(&mut self.buffers));
+        for mut run in runs {
+            while run.len() > 0 {
+                let content = run.content();
+                let (keys, values) = run.read(shared.tuning.chunk_rows, &shared.hasher, &mut buffers)?;
+                self.add(&keys, content, &values)?;
+            }
+        }
+        self.buffers = buffers;
+        Ok(())
+    }
+
+    /// Groups the rows of one partition, however many, and writes its groups back to it.
+    pub fn regroup(&mut self, runs: Vec<Run>) -> Result<()> {
+        self.metrics.swept_partitions += 1;
+        let partitioner = self.partitioner.take();
+        self.add_runs(runs)?;
+        self.partitioner = partitioner;
+        self.flush_all()
+    }
+
+    pub fn partitioned_bytes(&self) -> usize {
+        self.partitioner.as_ref().map_or(0, Partitioner::bytes)
     }
 
     /// Adds the groups of another table.

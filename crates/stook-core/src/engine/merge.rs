@@ -1,16 +1,16 @@
 //! Phase 2: threads take partitions, group each in a table of its own, and stream the groups out.
 
 use std::ops::Range;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 
 use super::grouper::Grouper;
 use super::plan::Shared;
-use super::worker::{Groups, first_radix};
+use super::queue::Queue;
 use super::{Metrics, Partial, Step};
 use crate::column::slice_all;
-use crate::partition::{Radix, ReadBuffers, Run};
+use crate::partition::{Radix, Run};
 use crate::{Error, Result};
 
 /// Partitions take no more of a hash's bits than these; a table's slots take the others.
@@ -26,7 +26,7 @@ const BATCH_KEY_BYTES: usize = 64 << 20;
 #[derive(Clone)]
 pub struct Merge {
     shared: Arc<Shared>,
-    tasks: Arc<Mutex<Vec<Task>>>,
+    tasks: Arc<Queue<Task>>,
 }
 
 /// Every row of some groups.
@@ -37,47 +37,32 @@ enum Task {
 
 impl Merge {
     pub(super) fn new(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Self> {
-        let radix = first_radix(shared);
+        let radix = Radix::first(&shared.tuning);
         let mut small = Box::new(Grouper::new(shared, Some(radix))?);
         if shared.inputs.keys.is_empty() {
             // With no key there is one group even if there is no row.
             small.add_null_group();
         }
-        let mut partitioned = Vec::new();
         for partial in partials {
             if !Arc::ptr_eq(&partial.shared, shared) {
                 return Err(Error::Invalid("a worker belongs to another aggregation".into()));
             }
-            match partial.groups {
-                Groups::Table(mut table) => small.absorb(&mut table)?,
-                Groups::Partitions(partitions) => partitioned.push(partitions),
+            if let Some(mut table) = partial.small_table {
+                small.absorb(&mut table)?;
             }
         }
-        let tasks = if partitioned.is_empty() && !small.has_partitioned() {
+        let tasks = if shared.exchange.is_empty() && !small.has_partitioned() {
             vec![Task::Table(small)]
         } else {
-            let mut partitions = small.take_partitions()?;
-            for theirs in partitioned {
-                partitions.iter_mut().zip(theirs).for_each(|(runs, more)| runs.extend(more));
-            }
-            tasks_of(shared, partitions, radix)
+            shared.exchange.hand_in(small.take_partitions()?, 0);
+            tasks_of(shared, shared.exchange.take_all(), radix)
         };
-        Ok(Self { shared: Arc::clone(shared), tasks: Arc::new(Mutex::new(tasks)) })
+        Ok(Self { shared: Arc::clone(shared), tasks: Arc::new(Queue::new(tasks)) })
     }
 
     /// A source of result batches, for one thread. Each group comes from exactly one reader.
     pub fn reader(&self) -> Reader {
-        Reader {
-            merge: self.clone(),
-            grouper: None,
-            buffers: ReadBuffers::default(),
-            unread: 0..0,
-            values: Vec::new(),
-        }
-    }
-
-    fn tasks(&self) -> std::sync::MutexGuard<'_, Vec<Task>> {
-        self.tasks.lock().unwrap_or_else(PoisonError::into_inner)
+        Reader { merge: self.clone(), grouper: None, unread: 0..0, values: Vec::new() }
     }
 }
 
@@ -106,7 +91,6 @@ pub struct Reader {
     merge: Merge,
     /// Holds the keys of the task being read.
     grouper: Option<Box<Grouper>>,
-    buffers: ReadBuffers,
     unread: Range<u32>,
     values: Vec<ArrayRef>,
 }
@@ -114,7 +98,9 @@ pub struct Reader {
 impl Reader {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while self.unread.is_empty() {
-            let Some(task) = self.merge.tasks().pop() else {
+            let tasks = Arc::clone(&self.merge.tasks);
+            let Some((task, _running)) = tasks.take() else {
+                self.merge.shared.pool.release();
                 self.grouper = None;
                 return Ok(None);
             };
@@ -150,17 +136,11 @@ impl Reader {
                     none => none.insert(Box::new(Grouper::new(shared, None)?)),
                 };
                 grouper.restart(Some(radix).filter(|radix| radix.used + radix.bits <= PARTITION_HASH_BITS));
-                for mut run in runs {
-                    while run.len() > 0 {
-                        let content = run.content();
-                        let (keys, values) = run.read(shared.tuning.chunk_rows, &mut self.buffers)?;
-                        grouper.add(&keys, content, &values)?;
-                    }
-                }
+                grouper.add_runs(runs)?;
                 if grouper.has_partitioned() {
                     grouper.metrics.splits += 1;
                     let tasks = tasks_of(shared, grouper.take_partitions()?, radix);
-                    self.merge.tasks().extend(tasks);
+                    self.merge.tasks.add(tasks);
                     return Ok(());
                 }
                 grouper

@@ -13,6 +13,8 @@ pub struct Metrics {
     pub flushes: usize,
     /// Times that a table was taken up again after a bypass.
     pub resumes: usize,
+    /// Partitions that were grouped early, to save memory.
+    pub swept_partitions: usize,
     /// Partitions that held rows.
     pub partitions: usize,
     /// Times that phase 2 had to split its rows again.
@@ -31,6 +33,7 @@ impl std::ops::AddAssign for Metrics {
         self.flushes += other.flushes;
         self.resumes += other.resumes;
         self.partitions += other.partitions;
+        self.swept_partitions += other.swept_partitions;
         self.splits += other.splits;
         self.groups += other.groups;
         self.memory += other.memory;

@@ -4,11 +4,13 @@
 //! which takes one partition at a time. Both run the same [`grouper::Grouper`]: a partition that
 //! overfills its table is partitioned again, just as the input was.
 
+mod exchange;
 mod grouper;
 mod merge;
 mod metrics;
 mod plan;
 mod policy;
+mod queue;
 mod worker;
 
 pub use merge::{Merge, Reader};

@@ -2,13 +2,13 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
+use super::exchange::Exchange;
 use super::{Merge, Metrics, Partial, Worker};
 use crate::aggregate::{AccumulatorSet, Function};
 use crate::keys::{KeyCodec, KeyHasher};
-use crate::partition::{Content, RowFormat, SlabPool, slab_bytes_for};
+use crate::partition::{Content, Radix, RowSchema, SlabPool};
 use crate::{Error, Result, Tuning};
 
 /// A GROUP BY over the columns of a schema.
@@ -80,13 +80,9 @@ impl GroupBy {
         let key_fields = self.input.project(&self.keys)?.fields;
         let codec = KeyCodec::new(&key_fields)?;
         let set = AccumulatorSet::new(&self.aggregates);
-        let formats = |content| -> Result<_> {
-            let format = |nullable| RowFormat::new(content, codec.words(), &set.types(content), nullable);
-            Ok([format(false)?, format(true)?])
-        };
-        let formats = [formats(Content::Arguments)?, formats(Content::State)?];
-        let slab_bytes =
-            formats.iter().flatten().map(|format| slab_bytes_for(format)).fold(tuning.slab_bytes, usize::max);
+        let row_schema = |content| RowSchema::new(content, &codec, set.types(content));
+        let row_schemas = [row_schema(Content::Arguments)?, row_schema(Content::State)?];
+        let slab_bytes = row_schemas.iter().map(RowSchema::slab_bytes).fold(tuning.slab_bytes, usize::max);
 
         let state = set.types(Content::State);
         let value_fields: Vec<Field> = match step {
@@ -117,14 +113,15 @@ impl GroupBy {
         };
         Ok(Aggregation(Arc::new(Shared {
             schema: Arc::new(Schema::new(fields)),
-            hasher: KeyHasher::new(tuning.hash_mask),
+            hasher: KeyHasher::new(&tuning),
             pool: SlabPool::new(slab_bytes),
+            exchange: Exchange::new(Radix::first(&tuning).partitions(), tuning.sweep_bytes),
             metrics: Mutex::default(),
             step,
             inputs,
             codec,
             set,
-            formats,
+            row_schemas,
             tuning,
         })))
     }
@@ -143,6 +140,11 @@ impl Aggregation {
     /// The kind of record that holds a key.
     pub fn key_kind(&self) -> &'static str {
         self.0.codec.name()
+    }
+
+    /// Says that the workers will consume about this many rows in all. It only saves time.
+    pub fn expect_rows(&self, rows: usize) {
+        self.0.exchange.expect_rows(rows);
     }
 
     /// A consumer of batches, for one thread.
@@ -172,9 +174,9 @@ pub(super) struct Shared {
     pub hasher: KeyHasher,
     pub set: AccumulatorSet,
     pub pool: Arc<SlabPool>,
+    pub exchange: Exchange,
     pub tuning: Tuning,
-    /// For each content, the format without and with room for NULLs.
-    formats: [[Arc<RowFormat>; 2]; 2],
+    row_schemas: [Arc<RowSchema>; 2],
     metrics: Mutex<Metrics>,
 }
 
@@ -188,9 +190,8 @@ pub(super) struct Inputs {
 }
 
 impl Shared {
-    /// The narrowest format for these columns.
-    pub fn format(&self, content: Content, columns: &[ArrayRef]) -> &Arc<RowFormat> {
-        &self.formats[content as usize][usize::from(columns.iter().any(|column| column.null_count() > 0))]
+    pub fn row_schema(&self, content: Content) -> &Arc<RowSchema> {
+        &self.row_schemas[content as usize]
     }
 
     pub fn report(&self, metrics: Metrics) {

@@ -1,8 +1,13 @@
 //! Decides when a table pays, and which of its groups stay in a flush.
 
+use fearless_simd::{Level, dispatch};
+
 /// A table pays while each group that it takes in stands for at least this many rows. A flushed
 /// group is wider than a row and is handled three times, where a bypassed row is handled once.
 const PAYING_ROWS_PER_GROUP: usize = 4;
+
+/// The first checkpoint of a forecast is at this fraction of a full table.
+const FORECAST_FROM: usize = 16;
 
 /// The sample is the keys of one hash value in this many.
 const SAMPLE_STEP: u64 = 256;
@@ -16,6 +21,7 @@ pub(super) struct TableUse {
     groups_at_start: usize,
     /// Rows for each group, counted only once the table is half full.
     uses: Vec<u32>,
+    forecast: Forecast,
 }
 
 impl TableUse {
@@ -23,6 +29,7 @@ impl TableUse {
         self.rows = 0;
         self.groups_at_start = groups;
         self.uses.clear();
+        self.forecast = Forecast::default();
     }
 
     pub fn record(&mut self, row_groups: &[u32], groups: usize, nearly_full: bool) {
@@ -33,6 +40,11 @@ impl TableUse {
             self.uses.resize(groups, 0);
             row_groups.iter().for_each(|&group| self.uses[group as usize] += 1);
         }
+    }
+
+    /// Whether a table that started empty should give up before it is full.
+    pub fn is_hopeless(&mut self, groups: usize, capacity: usize) -> bool {
+        self.groups_at_start == 0 && self.forecast.is_hopeless(self.rows, groups, capacity)
     }
 
     pub fn paid(&self, groups: usize) -> bool {
@@ -55,6 +67,32 @@ impl TableUse {
     }
 }
 
+/// Foresees, while a table is still small, that it will not pay when it is full. Filling it first
+/// would cost as much as partitioning millions of rows.
+#[derive(Debug, Default)]
+struct Forecast {
+    /// The rows and the groups at the last checkpoint, and the share of rows that were hits before it.
+    rows: usize,
+    groups: usize,
+    hit_rate: f64,
+}
+
+impl Forecast {
+    /// `rows` have made `groups`, and `capacity` groups would fill the table.
+    fn is_hopeless(&mut self, rows: usize, groups: usize, capacity: usize) -> bool {
+        if groups < 2 * self.groups || FORECAST_FROM * groups < capacity {
+            return false;
+        }
+        let hit_rate = 1.0 - (groups - self.groups) as f64 / (rows - self.rows).max(1) as f64;
+        // Hits rise in step with the groups if all keys are as frequent, and more slowly if not.
+        let rise = (hit_rate - self.hit_rate) / (groups as f64 / 2.0);
+        let when_full = hit_rate + rise * capacity as f64;
+        let is_hopeless = self.groups > 0 && when_full < 0.5;
+        *self = Self { rows, groups, hit_rate };
+        is_hopeless
+    }
+}
+
 /// Watches bypassed rows for the time when a table would pay again.
 ///
 /// It counts the distinct keys in a fixed share of the hash values, which costs next to nothing.
@@ -65,19 +103,29 @@ pub(super) struct Sample {
     step: u64,
     rows: usize,
     hashes: Vec<u64>,
+    simd: Level,
 }
 
 impl Sample {
-    pub fn new(capacity: usize) -> Self {
+    pub fn new(capacity: usize, simd: Level) -> Self {
         let step = (capacity as u64 / SAMPLE_KEYS).next_power_of_two().min(SAMPLE_STEP);
-        Self { capacity, step, rows: 0, hashes: Vec::new() }
+        Self { capacity, step, rows: 0, hashes: Vec::new(), simd }
     }
 
     /// Returns true when the rows of late would have paid, with a margin against switching to and fro.
     pub fn table_would_pay(&mut self, hashes: &[u64]) -> bool {
         self.rows += hashes.len();
         let mask = self.step - 1;
-        self.hashes.extend(hashes.iter().filter(|&&hash| hash & mask == 0));
+        let is_sampled = |hash: &&u64| **hash & mask == 0;
+        dispatch!(self.simd, _ => {
+            let (blocks, rest) = hashes.as_chunks::<16>();
+            for block in blocks {
+                if block.iter().fold(false, |any, hash| any | is_sampled(&hash)) {
+                    self.hashes.extend(block.iter().filter(is_sampled));
+                }
+            }
+            self.hashes.extend(rest.iter().filter(is_sampled));
+        });
         if self.rows < PAYING_ROWS_PER_GROUP * self.capacity {
             return false;
         }

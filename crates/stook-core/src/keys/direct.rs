@@ -4,11 +4,12 @@
 //! first row to reach a cell goes to the key table, so unused dictionary entries make no group.
 
 use arrow::array::{Array, ArrayRef, AsArray};
-use arrow::buffer::{NullBuffer, ScalarBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::{DataType, UInt32Type};
+use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
-use crate::column::{conform, expand, for_each_null, real_nulls, take_all, values};
+use crate::column::{conform, expand, for_each_null, gather, real_nulls, take_all, values};
 use crate::{Result, Tuning};
 
 const UNSEEN: u32 = u32::MAX;
@@ -22,11 +23,16 @@ const CELLS_PER_ROW: usize = 16;
 /// dictionary, whose cells would each have to be filled again.
 const SMALL_DICTIONARY: usize = 4096;
 
+/// A dictionary that has had this many rows for each entry is likely to have many more.
+const SETTLED_ROWS_PER_ENTRY: usize = 64;
+
 #[derive(Debug)]
 pub(crate) struct DirectIndex {
     axes: Vec<Axis>,
     cells: Vec<u32>,
     earned: usize,
+    /// The cells that have a group.
+    filled: usize,
     max_cells: usize,
     simd: Level,
 }
@@ -45,21 +51,16 @@ enum Axis {
 
 /// One key column of a chunk.
 struct Coordinates {
-    values: Values,
+    /// Codes, or integers of four or eight bytes.
+    values: ArrayRef,
     nulls: Option<NullBuffer>,
     axis: Axis,
-}
-
-enum Values {
-    Codes(ScalarBuffer<u32>),
-    Narrow(ScalarBuffer<i32>),
-    Wide(ScalarBuffer<i64>),
 }
 
 impl DirectIndex {
     pub fn new(tuning: &Tuning) -> Self {
         let (max_cells, simd) = (tuning.direct_cells, tuning.simd);
-        Self { axes: Vec::new(), cells: Vec::new(), earned: 0, max_cells, simd }
+        Self { axes: Vec::new(), cells: Vec::new(), earned: 0, filled: 0, max_cells, simd }
     }
 
     /// Forgets every group, after the table has renumbered them.
@@ -71,12 +72,30 @@ impl DirectIndex {
         self.cells.capacity() * size_of::<u32>()
     }
 
+    /// The codes of the keys, if they are from a small dictionary that has been in use for long,
+    /// and each of whose entries has a group.
+    pub fn settled_codes<'a>(&self, keys: &'a [ArrayRef]) -> Option<&'a [u32]> {
+        let ([axis @ Axis::Dictionary(entries)], [key]) = (&self.axes[..], keys) else { return None };
+        let key = key.as_dictionary_opt::<UInt32Type>()?;
+        let is_settled = entries.len() <= SMALL_DICTIONARY
+            && self.earned >= SETTLED_ROWS_PER_ENTRY * CELLS_PER_ROW * entries.len()
+            && self.filled - usize::from(self.cells[entries.len()] != UNSEEN) == entries.len()
+            && key.keys().null_count() == 0
+            && axis.contains(&Axis::Dictionary(key.values().clone()));
+        is_settled.then(|| &key.keys().values()[..])
+    }
+
+    /// The group of each entry of the dictionary of [`Self::settled_codes`].
+    pub fn groups_of_codes(&self) -> &[u32] {
+        &self.cells[..self.cells.len() - 1]
+    }
+
     /// Fills `groups` and returns true, if these keys suit an array. `lookup` finds the groups of
     /// keys that are new to it.
     pub fn resolve(
         &mut self,
         keys: &[ArrayRef],
-        groups: &mut [u32],
+        groups: &mut Vec<u32>,
         lookup: impl FnOnce(&[ArrayRef], &mut [u32]) -> Result<()>,
     ) -> Result<bool> {
         self.earned = self.earned.saturating_add(groups.len() * CELLS_PER_ROW);
@@ -90,7 +109,7 @@ impl DirectIndex {
         }
         let combined;
         let positions = match &columns[..] {
-            [Coordinates { values: Values::Codes(codes), nulls: None, .. }] => &codes[..],
+            [Coordinates { values: codes, nulls: None, axis: Axis::Dictionary(_) }] => values(codes),
             _ => {
                 combined = self.positions(&columns, groups.len());
                 &combined[..]
@@ -107,6 +126,7 @@ impl DirectIndex {
                 first_rows.push(row as u32);
             }
         }
+        self.filled += first_rows.len();
         let found = &mut groups[..first_rows.len()];
         lookup(&take_all(keys, &first_rows)?, found)?;
         for (&row, &group) in first_rows.iter().zip(found.iter()) {
@@ -116,11 +136,8 @@ impl DirectIndex {
     }
 
     /// Returns whether every cell had its group.
-    fn read_cells(&self, positions: &[u32], groups: &mut [u32]) -> bool {
-        let cells = &self.cells[..];
-        for (group, &position) in groups.iter_mut().zip(positions) {
-            *group = cells[position as usize];
-        }
+    fn read_cells(&self, positions: &[u32], groups: &mut Vec<u32>) -> bool {
+        *groups = gather(&self.cells, positions);
         dispatch!(self.simd, _ => groups.iter().fold(0, |most, &group| group.max(most))) != UNSEEN
     }
 
@@ -141,7 +158,7 @@ impl DirectIndex {
         if cells > self.max_cells.min(self.earned) {
             return false;
         }
-        self.earned = 0;
+        (self.earned, self.filled) = (0, 0);
         self.axes = axes;
         self.cells.clear();
         self.cells.resize(cells, UNSEEN);
@@ -150,7 +167,7 @@ impl DirectIndex {
 
     fn positions(&self, columns: &[Coordinates], rows: usize) -> Vec<u32> {
         let mut positions = vec![0_u32; rows];
-        let mut offsets = Vec::with_capacity(rows);
+        let mut offsets = vec![0_u32; rows];
         for (axis, column) in self.axes.iter().zip(columns) {
             let length = axis.len() as u32;
             // Offsets fit in 32 bits, so the high bits of values do not matter.
@@ -158,11 +175,10 @@ impl DirectIndex {
                 Axis::Range { low, .. } => *low as u32,
                 Axis::Dictionary(_) => 0,
             };
-            offsets.clear();
-            dispatch!(self.simd, _ => match &column.values {
-                Values::Codes(codes) => offsets.extend_from_slice(codes),
-                Values::Narrow(values) => offsets.extend(values.iter().map(|&value| (value as u32).wrapping_sub(low))),
-                Values::Wide(values) => offsets.extend(values.iter().map(|&value| (value as u32).wrapping_sub(low))),
+            let column_values = column.values.as_ref();
+            dispatch!(self.simd, _ => match column_values.data_type().primitive_width() {
+                Some(4) => subtract(values::<u32>(column_values).iter().copied(), low, &mut offsets),
+                _ => subtract(values::<u64>(column_values).iter().map(|&value| value as u32), low, &mut offsets),
             });
             if let Some(nulls) = &column.nulls {
                 for_each_null(nulls, |row| offsets[row] = length - 1);
@@ -229,28 +245,35 @@ impl Coordinates {
         {
             return Ok(Some(integers));
         }
-        let codes = dictionary.keys();
-        let values = match codes.data_type().primitive_width() {
-            Some(4) => values(codes),
-            _ => values(&arrow::compute::cast(codes, &DataType::UInt32)?),
-        };
-        let axis = Axis::Dictionary(entries.clone());
-        Ok(Some(Self { values: Values::Codes(values), nulls: real_nulls(codes), axis }))
+        let codes = arrow::compute::cast(dictionary.keys(), &DataType::UInt32)?;
+        Ok(Some(Self { nulls: real_nulls(&codes), values: codes, axis: Axis::Dictionary(entries.clone()) }))
     }
 
     fn of_integers(column: &ArrayRef, simd: Level) -> Result<Option<Self>> {
-        if !is_integral(column.data_type()) {
+        let layout = column.data_type();
+        if !is_integral(layout) {
             return Ok(None);
         }
         let nulls = real_nulls(column);
-        let (values, range) = match column.data_type().primitive_width() {
-            Some(8) => with_range(values(column), &nulls, simd, Values::Wide),
-            Some(4) => with_range(values(column), &nulls, simd, Values::Narrow),
-            _ => with_range(values(&conform(column, &DataType::Int32)?), &nulls, simd, Values::Narrow),
+        let integers = match layout.primitive_width() {
+            Some(4 | 8) => column.clone(),
+            _ => conform(column, &DataType::Int32)?,
         };
-        let layout = column.data_type().clone();
-        Ok(range.map(|(low, high)| Self { values, nulls, axis: Axis::Range { low, high, layout } }))
+        let range = match layout.primitive_width() {
+            Some(8) => range_of::<i64>(values(&integers), &nulls, simd),
+            _ => range_of::<i32>(values(&integers), &nulls, simd),
+        };
+        Ok(range.map(|(low, high)| Self {
+            values: integers,
+            nulls,
+            axis: Axis::Range { low, high, layout: layout.clone() },
+        }))
     }
+}
+
+#[inline(always)]
+fn subtract(values: impl Iterator<Item = u32>, low: u32, offsets: &mut [u32]) {
+    offsets.iter_mut().zip(values).for_each(|(offset, value)| *offset = value.wrapping_sub(low));
 }
 
 /// Whether equal values are equal integers of at most 64 bits.
@@ -260,12 +283,11 @@ fn is_integral(data_type: &DataType) -> bool {
         || is_narrow && !data_type.is_floating() && !matches!(data_type, DataType::Interval(_))
 }
 
-fn with_range<T: ArrowNativeType + Ord + Into<i64>>(
-    values: ScalarBuffer<T>,
+fn range_of<T: Pod + Ord + Into<i64>>(
+    values: &[T],
     nulls: &Option<NullBuffer>,
     simd: Level,
-    wrap: fn(ScalarBuffer<T>) -> Values,
-) -> (Values, Option<(i64, i64)>) {
+) -> Option<(i64, i64)> {
     let widen = |(low, high): (T, T), value: T| (low.min(value), high.max(value));
     let range = match nulls {
         None => values
@@ -276,5 +298,5 @@ fn with_range<T: ArrowNativeType + Ord + Into<i64>>(
             valid.next().map(|first| valid.fold((first, first), widen))
         }
     };
-    (wrap(values), range.map(|(low, high)| (low.into(), high.into())))
+    range.map(|(low, high)| (low.into(), high.into()))
 }

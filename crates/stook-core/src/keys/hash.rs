@@ -2,52 +2,52 @@
 
 use std::hash::{BuildHasher, Hasher};
 
+use fearless_simd::{Level, dispatch};
 use foldhash::quality::RandomState;
 
 use super::with_words;
+use crate::Tuning;
 
 /// A hash function, drawn anew for each query. With a fixed one, chosen keys, or our own output
 /// read back in hash order, would make probing quadratic.
 #[derive(Debug)]
 pub(crate) struct KeyHasher {
-    seeds: [u64; 4],
+    seed: u64,
     bytes: RandomState,
     mask: u64,
+    pub simd: Level,
 }
 
-/// Multiplies to 128 bits and folds the halves, so that every input bit reaches every output bit.
+/// A multiplication carries each bit upwards, and the shift brings it down again. Unlike a
+/// product of 128 bits, both have vector instructions.
 #[inline(always)]
-fn fold(a: u64, b: u64) -> u64 {
-    let product = u128::from(a) * u128::from(b);
-    product as u64 ^ (product >> 64) as u64
+fn mix(value: u64, odd: u64) -> u64 {
+    let product = value.wrapping_mul(odd);
+    product ^ (product >> 32)
+}
+
+#[inline(always)]
+fn hash<const N: usize>(record: &[u64; N], seed: u64) -> u64 {
+    // One round alone leaves patterns in evenly spaced keys, which linear probing punishes.
+    let mixed = record.iter().fold(seed, |state, word| mix(state ^ word, 0x9E37_79B9_7F4A_7C15));
+    mix(mixed, 0xD6E8_FEB8_6659_FD93)
 }
 
 impl KeyHasher {
-    pub fn new(mask: u64) -> Self {
-        let random = std::hash::RandomState::new();
-        let seeds = std::array::from_fn(|index| random.hash_one(index));
-        Self { seeds, bytes: RandomState::default(), mask }
+    pub fn new(tuning: &Tuning) -> Self {
+        let seed = std::hash::RandomState::new().hash_one(());
+        Self { seed, bytes: RandomState::default(), mask: tuning.hash_mask, simd: tuning.simd }
     }
 
     /// Replaces `hashes` by the hash of each record of `words` words.
     pub fn hash_records(&self, records: &[u64], words: usize, hashes: &mut Vec<u64>) {
-        hashes.clear();
-        with_words!(words, N => {
-            hashes.extend(records.as_chunks::<N>().0.iter().map(|record| self.hash(record)));
-        });
-    }
-
-    #[inline(always)]
-    fn hash<const N: usize>(&self, record: &[u64; N]) -> u64 {
-        const GOLDEN_RATIO: u64 = 0x9E37_79B9_7F4A_7C15;
-        let word = |index: usize| record.get(index).unwrap_or(&0) ^ self.seeds[index];
-        let rest = match N {
-            1 | 2 => 0,
-            3 => word(2),
-            _ => fold(word(2), word(3)),
-        };
-        // One fold alone leaves patterns in evenly spaced keys, which linear probing punishes.
-        fold(fold(word(0), word(1)) ^ rest, GOLDEN_RATIO) & self.mask
+        hashes.resize(records.len() / words, 0);
+        let (hashes, seed, mask) = (&mut hashes[..], self.seed, self.mask);
+        with_words!(words, N => dispatch!(self.simd, _ => {
+            for (out, record) in hashes.iter_mut().zip(records.as_chunks::<N>().0) {
+                *out = hash(record, seed) & mask;
+            }
+        }));
     }
 
     #[inline]

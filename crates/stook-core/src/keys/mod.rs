@@ -8,7 +8,7 @@ mod hash;
 pub(crate) mod text;
 
 use std::borrow::Cow;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
 use arrow::buffer::NullBuffer;
@@ -21,7 +21,7 @@ pub(crate) use hash::KeyHasher;
 
 use crate::Result;
 use crate::column::{conform, narrowest, real_nulls, value_bytes};
-use crate::rows::{RowLayout, fixed_width};
+use crate::rows::{Room, RowLayout, fixed_width};
 use crate::varying;
 
 /// The most words in a record.
@@ -65,11 +65,19 @@ pub(crate) struct Keys<'a> {
     pub nulls: Option<NullBuffer>,
 }
 
+impl<'a> Keys<'a> {
+    fn fixed(rows: usize, words: Cow<'a, [u64]>, nulls: Option<NullBuffer>) -> Self {
+        Self { rows, words, tails: Vec::new(), nulls }
+    }
+}
+
 /// The way in which a query's keys become records.
 #[derive(Debug)]
 pub(crate) struct KeyCodec {
     kind: Kind,
     types: Vec<DataType>,
+    /// Chosen from the first keys that any thread sees.
+    text_masks: OnceLock<text::Masks>,
 }
 
 #[derive(Debug)]
@@ -89,12 +97,15 @@ impl KeyCodec {
         let types: Vec<_> = fields.iter().map(|field| field.data_type().clone()).collect();
         let stored: Vec<_> = types.iter().map(narrowest).collect();
         // The NULL of a lone key has its own group, so it needs no bit in the record.
-        let nullable = fields.iter().map(|field| fields.len() > 1 && field.is_nullable());
-        let layout = stored
-            .iter()
-            .all(|data_type| fixed_width(data_type).is_some())
-            .then(|| RowLayout::new(0, stored.iter().cloned().zip(nullable)))
-            .filter(|layout| layout.width() <= MAX_WORDS * 8);
+        let column = |(data_type, field): (&DataType, &FieldRef)| {
+            Some((
+                data_type.clone(),
+                Room { bytes: fixed_width(data_type)?, nullable: fields.len() > 1 && field.is_nullable() },
+            ))
+        };
+        let columns: Option<Vec<_>> = stored.iter().zip(fields).map(column).collect();
+        let layout =
+            columns.map(|columns| RowLayout::new(0, columns)).filter(|it| it.width() <= MAX_WORDS * 8);
         let kind = match (&stored[..], layout) {
             ([], _) => Kind::None,
             (_, Some(layout)) => Kind::Packed { layout, stored },
@@ -105,7 +116,7 @@ impl KeyCodec {
                 Kind::General { converter, stored }
             }
         };
-        Ok(Self { kind, types })
+        Ok(Self { kind, types, text_masks: OnceLock::new() })
     }
 
     /// The number of words in a record.
@@ -115,6 +126,11 @@ impl KeyCodec {
             Kind::Packed { layout, .. } => layout.width().div_ceil(8),
             Kind::Text | Kind::General { .. } => text::WORDS,
         }
+    }
+
+    /// Whether records are those of [`text`].
+    pub fn is_text(&self) -> bool {
+        matches!(self.kind, Kind::Text | Kind::General { .. })
     }
 
     /// A short name for plans and metrics.
@@ -135,34 +151,38 @@ impl KeyCodec {
         hasher: &KeyHasher,
         use_keys: impl FnOnce(&Keys) -> Result<T>,
     ) -> Result<T> {
-        let fixed = |words, nulls| Keys { rows, words, tails: Vec::new(), nulls };
         match &self.kind {
-            Kind::None => use_keys(&fixed(vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
+            Kind::None => {
+                use_keys(&Keys::fixed(rows, vec![0; rows].into(), Some(NullBuffer::new_null(rows))))
+            }
             Kind::Packed { layout, stored } => {
                 let mut columns = comparable(columns, stored)?;
-                let mut nulls = None;
-                if let [only] = &mut columns[..] {
-                    nulls = real_nulls(only);
-                    if layout.width() % 8 == 0 {
-                        let bytes = value_bytes(only);
-                        return use_keys(&fixed(bytes.typed_data::<u64>().into(), nulls));
-                    }
-                    if nulls.is_some() {
-                        *only = with_nulls(only, None)?;
-                    }
+                let nulls = if let [only] = &columns[..] { real_nulls(only) } else { None };
+                if let [only] = &columns[..]
+                    && layout.width() % 8 == 0
+                    && let Ok(words) = bytemuck::try_cast_slice(value_bytes(only))
+                {
+                    return use_keys(&Keys::fixed(rows, Cow::Borrowed(words), nulls));
+                }
+                if nulls.is_some() {
+                    columns[0] = with_nulls(&columns[0], None)?;
                 }
                 let stride = self.words();
                 let mut words = vec![0; rows * stride];
                 layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
-                use_keys(&fixed(words.into(), nulls))
+                use_keys(&Keys::fixed(rows, words.into(), nulls))
             }
-            Kind::Text => use_keys(&text::encode(&varying::to_binary(&columns[0])?, hasher)?),
+            Kind::Text => use_keys(&self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
             Kind::General { converter, stored } => {
                 let encoded = converter.convert_columns(&comparable(columns, stored)?)?;
                 let encoded = LargeBinaryArray::from_iter_values(encoded.iter());
-                use_keys(&text::encode(&encoded, hasher)?)
+                use_keys(&self.encode_text(&encoded, hasher)?)
             }
         }
+    }
+
+    fn encode_text<'a>(&self, column: &'a LargeBinaryArray, hasher: &KeyHasher) -> Result<Keys<'a>> {
+        text::encode(column, self.text_masks.get_or_init(|| text::Masks::suited_to(column)), hasher)
     }
 
     /// The key columns of `keys`, in their declared types.

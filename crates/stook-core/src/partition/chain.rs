@@ -9,16 +9,37 @@ use crate::Result;
 /// constant size is one or two instructions. Slabs end with this much unused room.
 pub(super) const OVERRUN: usize = 64;
 
+const LINE: usize = 64;
+/// How far ahead of a write the memory is fetched.
+const PREFETCH: usize = 2 * LINE;
+
 /// One open chain for each partition.
 #[derive(Debug)]
 pub(super) struct ChainWriter {
     heads: Vec<Head>,
-    chains: Vec<Slabs>,
-    spare: Slabs,
+    bodies: Bodies,
     /// The size of a row. A slab holds a whole number of them.
     stride: usize,
+}
+
+#[derive(Debug)]
+struct Bodies {
+    chains: Vec<Slabs>,
+    spare: Slabs,
     /// The bytes that a full slab holds.
     capacity: usize,
+}
+
+impl Bodies {
+    #[cold]
+    fn extend(&mut self, partition: u16) -> Result<Head> {
+        let next = self.chains[usize::from(partition)].push_from(&mut self.spare)?;
+        // No write comes before the start of a slab to fetch it, so fetch that of the next one.
+        if let Some(spare) = self.spare.len().checked_sub(1) {
+            self.spare.bytes(spare).iter().take(PREFETCH + 1).step_by(LINE).for_each(|byte| prefetch(byte));
+        }
+        Ok(Head { next, end: next.wrapping_add(self.capacity) })
+    }
 }
 
 /// Where a chain goes on. Invariant: `next == end`, or both point into the chain's last slab, a
@@ -38,18 +59,13 @@ impl ChainWriter {
         assert!(capacity > 0, "a slab holds at least one row");
         Self {
             heads: vec![Head { next: std::ptr::null_mut(), end: std::ptr::null_mut() }; partitions],
-            chains: (0..partitions).map(|_| Slabs::new(pool)).collect(),
-            spare: Slabs::new(pool),
+            bodies: Bodies {
+                chains: (0..partitions).map(|_| Slabs::new(pool)).collect(),
+                spare: Slabs::new(pool),
+                capacity,
+            },
             stride,
-            capacity,
         }
-    }
-
-    #[cold]
-    fn extend(&mut self, partition: usize) -> Result<Head> {
-        let next = self.chains[partition].push_from(&mut self.spare)?;
-        self.heads[partition] = Head { next, end: next.wrapping_add(self.capacity) };
-        Ok(self.heads[partition])
     }
 
     /// Appends each row to its partition. Unless rows are of 8, 16, 24 or 32 bytes, `OVERRUN`
@@ -68,20 +84,21 @@ impl ChainWriter {
 
     #[inline(always)]
     fn scatter_blocks(&mut self, rows: &[u8], partitions: &[u16], block: usize) -> Result<()> {
-        let stride = self.stride;
-        assert!(block <= stride + OVERRUN);
+        let (heads, stride) = (&mut self.heads[..], self.stride);
+        let Some(last) = partitions.len().checked_sub(1) else { return Ok(()) };
+        assert!(block <= stride + OVERRUN && last * stride + block <= rows.len());
         for (index, &partition) in partitions.iter().enumerate() {
-            let row = &rows[index * stride..][..block];
-            let partition = usize::from(partition);
-            let mut head = self.heads[partition];
+            let head = &mut heads[usize::from(partition)];
             if head.next == head.end {
-                head = self.extend(partition)?;
+                *head = self.bodies.extend(partition)?;
             }
-            self.heads[partition].next = head.next.wrapping_add(stride);
+            let target = head.next;
+            head.next = target.wrapping_add(stride);
             // The processor's own prefetcher cannot follow hundreds of streams.
-            prefetch(head.next.wrapping_add(128));
-            // SAFETY: by the invariant of `Head`, `stride + OVERRUN` bytes at `next` are ours.
-            unsafe { std::ptr::copy_nonoverlapping(row.as_ptr(), head.next, block) };
+            prefetch(target.wrapping_add(PREFETCH));
+            // SAFETY: the assertion keeps the block inside `rows`. By the invariant of `Head`,
+            // `stride + OVERRUN` bytes at `target` are ours.
+            unsafe { std::ptr::copy_nonoverlapping(rows.as_ptr().add(index * stride), target, block) };
         }
         Ok(())
     }
@@ -89,17 +106,16 @@ impl ChainWriter {
     /// Appends bytes to a chain of one-byte rows.
     pub fn append(&mut self, partition: u16, mut bytes: &[u8]) -> Result<()> {
         assert_eq!(self.stride, 1);
-        let partition = usize::from(partition);
+        let head = &mut self.heads[usize::from(partition)];
         while !bytes.is_empty() {
-            let mut head = self.heads[partition];
             if head.next == head.end {
-                head = self.extend(partition)?;
+                *head = self.bodies.extend(partition)?;
             }
             let (now, later) = bytes.split_at(bytes.len().min(head.room()));
-            self.heads[partition].next = head.next.wrapping_add(now.len());
-            prefetch(head.next.wrapping_add(now.len() + 128));
             // SAFETY: by the invariant of `Head`, the bytes from `next` to `end` are ours.
             unsafe { std::ptr::copy_nonoverlapping(now.as_ptr(), head.next, now.len()) };
+            head.next = head.next.wrapping_add(now.len());
+            prefetch(head.next.wrapping_add(PREFETCH));
             bytes = later;
         }
         Ok(())
@@ -107,8 +123,8 @@ impl ChainWriter {
 
     /// Closes the chains, in order of partition.
     pub fn finish(self) -> impl Iterator<Item = Chain> {
-        let capacity = self.capacity;
-        self.chains.into_iter().zip(self.heads).map(move |(slabs, head)| {
+        let Bodies { chains, capacity, .. } = self.bodies;
+        chains.into_iter().zip(self.heads).map(move |(slabs, head)| {
             let len = slabs.len() * capacity - head.room();
             Chain { slabs, capacity, position: 0, len }
         })
@@ -150,11 +166,20 @@ impl Chain {
     pub fn read(&mut self, mut out: &mut [u8]) {
         assert!(out.len() <= self.remaining());
         while !out.is_empty() {
-            let slab = &self.slabs.bytes(self.position / self.capacity)
-                [self.position % self.capacity..self.capacity];
-            let (now, later) = out.split_at_mut(out.len().min(slab.len()));
-            now.copy_from_slice(&slab[..now.len()]);
-            self.position += now.len();
+            let (index, offset) = (self.position / self.capacity, self.position % self.capacity);
+            let slab = &self.slabs.bytes(index)[offset..self.capacity];
+            let count = out.len().min(slab.len());
+            let (now, later) = out.split_at_mut(count);
+            // The processor cannot foresee where the next slab is, so it is fetched alongside.
+            let next = self.slabs.bytes((index + 1).min(self.slabs.len() - 1))[offset..].as_ptr();
+            let ((lines, rest), (from_lines, from_rest)) =
+                (now.as_chunks_mut::<LINE>(), slab[..count].as_chunks());
+            for (index, (line, from)) in lines.iter_mut().zip(from_lines).enumerate() {
+                prefetch(next.wrapping_add(index * LINE));
+                *line = *from;
+            }
+            rest.copy_from_slice(from_rest);
+            self.position += count;
             out = later;
         }
     }

@@ -1,20 +1,25 @@
 //! How a key and its columns are stored in a partition.
 //!
-//! A row has a fixed size: the key's record, then the columns as in [`crate::rows`]. A value of
-//! varying size leaves its length in the row and its bytes in a chain of that column. Nothing
-//! holds a pointer, so a partition means the same wherever its bytes are put.
+//! A row has a fixed size: the key's record, then the columns as in [`crate::rows`]. Fresh memory
+//! is dear, so both get only the bytes that the values so far have needed. A value of varying size
+//! leaves its length in the row and its bytes in a chain of that column. Nothing holds a pointer,
+//! so a partition means the same wherever its bytes are put.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, UInt64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray};
 use arrow::buffer::OffsetBuffer;
-use arrow::datatypes::{DataType, UInt64Type};
+use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
+use fearless_simd::{Level, dispatch};
 
-use super::chain::Chain;
+use super::chain::{Chain, OVERRUN};
 use crate::column::conform;
-use crate::rows::{RowLayout, fixed_width};
+use crate::keys::{KeyCodec, Keys, text, with_words};
+use crate::rows::{Room, RowLayout, fixed_width};
 use crate::{Result, varying};
+
+const WORD: usize = size_of::<u64>();
 
 /// What the columns beside a key are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -25,11 +30,12 @@ pub(crate) enum Content {
     State,
 }
 
+/// What rows hold, whatever their values.
 #[derive(Debug)]
-pub(crate) struct RowFormat {
+pub(crate) struct RowSchema {
     pub(super) content: Content,
-    pub(super) record_words: usize,
-    pub(super) layout: RowLayout,
+    record_words: usize,
+    is_text: bool,
     columns: Vec<(DataType, Storage)>,
 }
 
@@ -41,33 +47,72 @@ enum Storage {
     Encoded(RowConverter),
 }
 
-impl RowFormat {
-    pub fn new(
-        content: Content,
-        record_words: usize,
-        types: &[DataType],
-        nullable: bool,
-    ) -> Result<Arc<Self>> {
-        let mut columns = Vec::new();
-        let mut in_row = Vec::new();
-        for data_type in types {
-            let (storage, stored) = match fixed_width(data_type) {
-                Some(_) => (Storage::Fixed, data_type.clone()),
-                None if varying::is_bytes(data_type) => (Storage::Bytes, DataType::UInt64),
-                None => {
-                    let converter = RowConverter::new(vec![SortField::new(data_type.clone())])?;
-                    (Storage::Encoded(converter), DataType::UInt64)
-                }
+/// The room for each part of a row.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Rooms {
+    /// The bytes that are kept of a record's last word.
+    last_word: usize,
+    columns: Vec<Room>,
+}
+
+impl RowSchema {
+    pub fn new(content: Content, keys: &KeyCodec, types: Vec<DataType>) -> Result<Arc<Self>> {
+        let with_storage = |data_type: DataType| {
+            let storage = match fixed_width(&data_type) {
+                Some(_) => Storage::Fixed,
+                None if varying::is_bytes(&data_type) => Storage::Bytes,
+                None => Storage::Encoded(RowConverter::new(vec![SortField::new(data_type.clone())])?),
             };
-            columns.push((data_type.clone(), storage));
-            in_row.push((stored, nullable));
-        }
-        let layout = RowLayout::new(record_words * size_of::<u64>(), in_row);
-        Ok(Arc::new(Self { content, record_words, layout, columns }))
+            Ok((data_type, storage))
+        };
+        let columns = types.into_iter().map(with_storage).collect::<Result<_>>()?;
+        Ok(Arc::new(Self { content, record_words: keys.words(), is_text: keys.is_text(), columns }))
     }
 
-    pub fn stride(&self) -> usize {
-        self.layout.width()
+    /// The least slab size that suits these rows.
+    pub fn slab_bytes(self: &Arc<Self>) -> usize {
+        8 * RowFormat::new(self, self.most_room()).stride() + OVERRUN
+    }
+
+    fn types_in_row(&self) -> impl Iterator<Item = DataType> {
+        self.columns.iter().map(|(data_type, storage)| match storage {
+            Storage::Fixed => data_type.clone(),
+            _ => DataType::Int64,
+        })
+    }
+
+    pub(super) fn least_room(&self) -> Rooms {
+        Rooms { last_word: 1, columns: vec![Room { bytes: 1, nullable: false }; self.columns.len()] }
+    }
+
+    pub(super) fn most_room(&self) -> Rooms {
+        let room =
+            |data_type| Room { bytes: fixed_width(&data_type).expect("a fixed width"), nullable: true };
+        Rooms { last_word: WORD, columns: self.types_in_row().map(room).collect() }
+    }
+
+    /// The least room that is at least `rooms` and holds these rows.
+    pub(super) fn room_for(&self, rooms: &Rooms, keys: &Keys, in_row: &[ArrayRef], simd: Level) -> Rooms {
+        // The hash of a tail is worth keeping only where most keys have one.
+        let bits = if rooms.last_word == WORD || 2 * keys.tails.len() > keys.rows {
+            u64::MAX
+        } else if self.is_text {
+            let records = keys.words.as_chunks::<{ text::WORDS }>().0;
+            dispatch!(simd, _ => records.iter().fold(0, |bits, record| bits | text::unhashed(record[2])))
+        } else {
+            with_words!(self.record_words, N => dispatch!(simd, _ => {
+                keys.words.as_chunks::<N>().0.iter().fold(0, |bits, record| bits | record[N - 1])
+            }))
+        };
+        Rooms {
+            last_word: rooms.last_word.max(WORD - bits.leading_zeros() as usize / 8),
+            columns: rooms
+                .columns
+                .iter()
+                .zip(in_row)
+                .map(|(room, column)| room.holding(column, simd))
+                .collect(),
+        }
     }
 
     pub(super) fn varying_columns(&self) -> usize {
@@ -88,22 +133,21 @@ impl RowFormat {
                     converter.convert_columns(&[Arc::clone(column)])?.iter(),
                 ),
             };
-            let lengths = bytes.offsets().lengths().map(|length| length as u64).collect();
-            in_row.push(Arc::new(UInt64Array::new(lengths, bytes.nulls().cloned())));
+            let lengths = bytes.offsets().lengths().map(|length| length as i64).collect();
+            in_row.push(Arc::new(Int64Array::new(lengths, bytes.nulls().cloned())));
             outside.push(bytes);
         }
         Ok((in_row, outside))
     }
 
-    /// The columns of `rows`, whose values of varying size come next in `chains`.
-    pub(super) fn join(&self, rows: &[u8], chains: &mut [Chain]) -> Result<Vec<ArrayRef>> {
-        let mut columns = self.layout.unpack(rows, self.stride())?;
+    /// The inverse of [`Self::split`]. The values of varying size come next in `chains`.
+    fn join(&self, mut columns: Vec<ArrayRef>, chains: &mut [Chain]) -> Result<Vec<ArrayRef>> {
         let varying = columns
             .iter_mut()
             .zip(&self.columns)
             .filter(|(_, (_, storage))| !matches!(storage, Storage::Fixed));
         for ((column, (data_type, storage)), chain) in varying.zip(chains) {
-            let lengths = column.as_primitive::<UInt64Type>();
+            let lengths = column.as_primitive::<Int64Type>();
             let offsets =
                 OffsetBuffer::<i64>::from_lengths(lengths.values().iter().map(|&length| length as usize));
             let mut bytes = vec![0; offsets[lengths.len()] as usize];
@@ -120,5 +164,64 @@ impl RowFormat {
             };
         }
         Ok(columns)
+    }
+}
+
+/// Rows of one schema and one size.
+#[derive(Debug)]
+pub(super) struct RowFormat {
+    pub schema: Arc<RowSchema>,
+    pub rooms: Rooms,
+    layout: RowLayout,
+}
+
+impl RowFormat {
+    pub fn new(schema: &Arc<RowSchema>, rooms: Rooms) -> Self {
+        let key_bytes = (schema.record_words - 1) * WORD + rooms.last_word;
+        let layout = RowLayout::new(key_bytes, schema.types_in_row().zip(rooms.columns.iter().copied()));
+        Self { schema: Arc::clone(schema), rooms, layout }
+    }
+
+    pub fn stride(&self) -> usize {
+        self.layout.width()
+    }
+
+    /// Whether a row is a whole record and nothing else.
+    pub fn is_record(&self) -> bool {
+        self.schema.columns.is_empty() && self.rooms.last_word == WORD
+    }
+
+    /// Whether the hashes of tails must be computed again.
+    pub fn drops_hashes(&self) -> bool {
+        self.rooms.last_word < WORD
+    }
+
+    /// Writes rows into `packed`, which has room for [`OVERRUN`] more bytes.
+    pub fn pack(&self, keys: &Keys, in_row: &[ArrayRef], packed: &mut [u8]) -> Result<()> {
+        let stride = self.stride();
+        // A record is written whole. What is not kept of it lies under the columns or the next row.
+        with_words!(self.schema.record_words, N => {
+            for (row, record) in keys.words.as_chunks::<N>().0.iter().enumerate() {
+                packed[row * stride..][..N * WORD].copy_from_slice(bytemuck::bytes_of(record));
+            }
+        });
+        self.layout.pack(in_row, &mut packed[..keys.rows * stride], stride)
+    }
+
+    /// The records of `rows` rows, after which `packed` has [`OVERRUN`] more bytes.
+    pub fn records(&self, packed: &[u8], rows: usize) -> Vec<u64> {
+        let (stride, kept) = (self.stride(), u64::MAX >> (8 * (WORD - self.rooms.last_word)));
+        with_words!(self.schema.record_words, N => {
+            let record = |row: usize| {
+                let mut record: [u64; N] = bytemuck::pod_read_unaligned(&packed[row * stride..][..N * WORD]);
+                record[N - 1] &= kept;
+                record
+            };
+            (0..rows).map(record).collect::<Vec<_>>().into_flattened()
+        })
+    }
+
+    pub fn columns(&self, packed: &[u8], rows: usize, chains: &mut [Chain]) -> Result<Vec<ArrayRef>> {
+        self.schema.join(self.layout.unpack(&packed[..rows * self.stride()], self.stride())?, chains)
     }
 }

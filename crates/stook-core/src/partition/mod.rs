@@ -5,26 +5,28 @@
 
 mod chain;
 mod format;
+mod pages;
+mod run;
 mod slab;
 
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::buffer::NullBuffer;
+use fearless_simd::{Level, dispatch};
 
-pub(crate) use format::{Content, RowFormat};
+pub(crate) use format::{Content, RowSchema};
+pub(crate) use run::{ReadBuffers, Run};
 pub(crate) use slab::SlabPool;
 
-use crate::Result;
 use crate::column::for_each_null;
-use crate::keys::{Keys, text, with_words};
-use crate::rows::{collect, spread};
-use chain::{Chain, ChainWriter, OVERRUN};
+use crate::keys::Keys;
+use crate::{Result, Tuning};
+use chain::{ChainWriter, OVERRUN};
+use format::RowFormat;
 
-/// The least slab size that suits rows of this format.
-pub(crate) fn slab_bytes_for(format: &RowFormat) -> usize {
-    8 * format.stride() + OVERRUN
-}
+/// Each format leaves a slab partly empty in every partition. After this many, rows get all the
+/// room that they could need.
+const MOST_FORMATS: usize = 4;
 
 /// The bits of a hash that choose its partition.
 #[derive(Clone, Copy, Debug)]
@@ -35,6 +37,10 @@ pub(crate) struct Radix {
 }
 
 impl Radix {
+    pub fn first(tuning: &Tuning) -> Self {
+        Self { used: 0, bits: tuning.partition_bits }
+    }
+
     /// The number of partitions, with the NULL group's.
     pub fn partitions(self) -> usize {
         (1 << self.bits) + 1
@@ -46,10 +52,12 @@ impl Radix {
 pub(crate) struct Partitioner {
     pool: Arc<SlabPool>,
     radix: Radix,
-    /// One for each format that has been met.
-    stores: Vec<Store>,
+    simd: Level,
+    /// For each content, a store for each format, from narrowest to widest.
+    stores: [Vec<Store>; 2],
     targets: Vec<u16>,
     packed: Vec<u8>,
+    bytes: usize,
 }
 
 #[derive(Debug)]
@@ -61,70 +69,99 @@ struct Store {
 }
 
 impl Partitioner {
-    pub fn new(pool: &Arc<SlabPool>, radix: Radix) -> Self {
-        Self { pool: Arc::clone(pool), radix, stores: Vec::new(), targets: Vec::new(), packed: Vec::new() }
+    pub fn new(pool: &Arc<SlabPool>, radix: Radix, simd: Level) -> Self {
+        Self {
+            pool: Arc::clone(pool),
+            radix,
+            simd,
+            stores: Default::default(),
+            targets: Vec::new(),
+            packed: Vec::new(),
+            bytes: 0,
+        }
+    }
+
+    /// Whether it splits the input, rather than a partition.
+    pub fn is_first(&self) -> bool {
+        self.radix.used == 0
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stores.is_empty()
+        self.stores.iter().all(Vec::is_empty)
+    }
+
+    /// The bytes appended so far.
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     pub fn append(
         &mut self,
-        format: &Arc<RowFormat>,
+        schema: &Arc<RowSchema>,
         keys: &Keys,
         hashes: &[u64],
         columns: &[ArrayRef],
     ) -> Result<()> {
+        self.aim(keys, hashes);
+        let (in_row, outside) = schema.split(columns)?;
+        self.make_room(schema, keys, &in_row);
+        let store = self.stores[schema.content as usize].last_mut().expect("a store with room");
+        self.bytes += keys.rows * store.format.stride();
+        for &(row, tail) in &keys.tails {
+            self.bytes += tail.len();
+            store.tails.append(self.targets[row as usize], tail)?;
+        }
+        for (values, chains) in outside.iter().zip(&mut store.varying) {
+            for (value, &target) in values.iter().zip(&self.targets) {
+                let value = value.unwrap_or_default();
+                self.bytes += value.len();
+                chains.append(target, value)?;
+            }
+        }
+        if store.format.is_record() {
+            return store.rows.scatter(bytemuck::cast_slice(&keys.words), &self.targets);
+        }
+        let packed = sized(&mut self.packed, keys.rows * store.format.stride() + OVERRUN);
+        store.format.pack(keys, &in_row, packed)?;
+        store.rows.scatter(packed, &self.targets)
+    }
+
+    /// Chooses each row's partition.
+    fn aim(&mut self, keys: &Keys, hashes: &[u64]) {
         let Radix { used, bits } = self.radix;
-        self.targets.clear();
-        self.targets.extend(hashes.iter().map(|hash| (hash << used >> (64 - bits)) as u16));
+        self.targets.resize(hashes.len(), 0);
+        let targets = self.targets.iter_mut().zip(hashes);
+        dispatch!(self.simd, _ => targets.for_each(|(target, hash)| *target = (hash << used >> (64 - bits)) as u16));
         if let Some(nulls) = &keys.nulls {
             for_each_null(nulls, |row| self.targets[row] = 1 << bits);
         }
-        let index = self.store_for(format);
-        let store = &mut self.stores[index];
-        for &(row, tail) in &keys.tails {
-            store.tails.append(self.targets[row as usize], tail)?;
-        }
-        let records: &[u8] = bytemuck::cast_slice(&keys.words);
-        if columns.is_empty() {
-            return store.rows.scatter(records, &self.targets);
-        }
-
-        let (in_row, outside) = format.split(columns)?;
-        for (values, chains) in outside.iter().zip(&mut store.varying) {
-            for (value, &target) in values.iter().zip(&self.targets) {
-                chains.append(target, value.unwrap_or_default())?;
-            }
-        }
-        let stride = format.stride();
-        self.packed.clear();
-        self.packed.resize(keys.rows * stride + OVERRUN, 0);
-        spread(records, format.record_words * size_of::<u64>(), &mut self.packed, stride, 0);
-        format.layout.pack(&in_row, &mut self.packed, stride)?;
-        store.rows.scatter(&self.packed, &self.targets)
     }
 
-    fn store_for(&mut self, format: &Arc<RowFormat>) -> usize {
-        let known = self.stores.iter().position(|store| Arc::ptr_eq(&store.format, format));
-        known.unwrap_or_else(|| {
-            let writer = |stride| ChainWriter::new(&self.pool, self.radix.partitions(), stride);
-            self.stores.push(Store {
-                format: Arc::clone(format),
-                rows: writer(format.stride()),
-                tails: writer(1),
-                varying: (0..format.varying_columns()).map(|_| writer(1)).collect(),
-            });
-            self.stores.len() - 1
-        })
+    /// Opens a store of a wider format if the last one cannot hold these rows.
+    fn make_room(&mut self, schema: &Arc<RowSchema>, keys: &Keys, in_row: &[ArrayRef]) {
+        let stores = &mut self.stores[schema.content as usize];
+        let current = stores.last().map(|store| &store.format.rooms);
+        let rooms = schema.room_for(current.unwrap_or(&schema.least_room()), keys, in_row, self.simd);
+        if current == Some(&rooms) {
+            return;
+        }
+        let format =
+            RowFormat::new(schema, if stores.len() < MOST_FORMATS { rooms } else { schema.most_room() });
+        let writer = |stride| ChainWriter::new(&self.pool, self.radix.partitions(), stride);
+        let varying = (0..schema.varying_columns()).map(|_| writer(1)).collect();
+        stores.push(Store {
+            rows: writer(format.stride()),
+            tails: writer(1),
+            varying,
+            format: Arc::new(format),
+        });
     }
 
     /// Closes the partitions and returns the runs of each.
     pub fn finish(self) -> Vec<Vec<Run>> {
         let count = self.radix.partitions();
         let mut partitions: Vec<Vec<Run>> = (0..count).map(|_| Vec::new()).collect();
-        for Store { format, rows, tails, varying } in self.stores {
+        for Store { format, rows, tails, varying } in self.stores.into_iter().flatten() {
             let mut varying: Vec<_> = varying.into_iter().map(ChainWriter::finish).collect();
             for (index, (rows, tails)) in rows.finish().zip(tails.finish()).enumerate() {
                 let varying = varying.iter_mut().flat_map(Iterator::next).collect();
@@ -141,71 +178,6 @@ impl Partitioner {
             }
         }
         partitions
-    }
-}
-
-/// The rows of one format that one thread put in one partition.
-#[derive(Debug)]
-pub(crate) struct Run {
-    format: Arc<RowFormat>,
-    rows: Chain,
-    tails: Chain,
-    varying: Vec<Chain>,
-    is_null: bool,
-}
-
-/// Room to read runs into, kept from one chunk to the next.
-#[derive(Debug, Default)]
-pub(crate) struct ReadBuffers {
-    rows: Vec<u64>,
-    tails: Vec<u8>,
-}
-
-impl Run {
-    pub fn content(&self) -> Content {
-        self.format.content
-    }
-
-    /// The rows not yet read.
-    pub fn len(&self) -> usize {
-        self.rows.remaining() / self.format.stride()
-    }
-
-    /// Reads up to `most` rows.
-    pub fn read<'a>(
-        &mut self,
-        most: usize,
-        buffers: &'a mut ReadBuffers,
-    ) -> Result<(Keys<'a>, Vec<ArrayRef>)> {
-        let (rows, stride, record_words) =
-            (self.len().min(most), self.format.stride(), self.format.record_words);
-        let packed = sized(&mut buffers.rows, (rows * stride).div_ceil(size_of::<u64>()));
-        self.rows.read(&mut bytemuck::cast_slice_mut(packed)[..rows * stride]);
-        let packed = &*packed;
-        let bytes = &bytemuck::cast_slice(packed)[..rows * stride];
-        let columns = self.format.join(bytes, &mut self.varying)?;
-        let words: std::borrow::Cow<[u64]> = if columns.is_empty() {
-            packed.into()
-        } else {
-            with_words!(record_words, N => {
-                let records = collect::<{ N * 8 }>(bytes, stride, 0).map(bytemuck::cast::<_, [u64; N]>);
-                records.collect::<Vec<_>>().into_flattened().into()
-            })
-        };
-
-        let mut tails = Vec::new();
-        if self.tails.remaining() > 0 {
-            let long = text::long_rows(words.as_chunks().0.iter().map(text::tail_length));
-            let length = |row: u32| text::tail_length(&words.as_chunks().0[row as usize]);
-            let bytes = sized(&mut buffers.tails, long.iter().map(|&row| length(row)).sum());
-            self.tails.read(bytes);
-            let mut bytes = &*bytes;
-            tails.extend(
-                long.iter().map(|&row| (row, bytes.split_off(..length(row)).expect("the lengths' sum"))),
-            );
-        }
-        let nulls = self.is_null.then(|| NullBuffer::new_null(rows));
-        Ok((Keys { rows, words, tails, nulls }, columns))
     }
 }
 

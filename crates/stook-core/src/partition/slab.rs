@@ -1,17 +1,12 @@
 //! One allocator of equal slabs for a whole query.
 //!
-//! Touching fresh memory costs more than partitioning into it, so slabs are cut from huge pages
-//! and reused.
+//! Touching fresh memory costs more than partitioning into it, so slabs are reused.
 
 use std::ptr::NonNull;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use memmap2::{MmapMut, MmapRaw};
-
+use super::pages::{HUGE_PAGE, Pages};
 use crate::{Error, Result};
-
-const HUGE_PAGE: usize = 2 << 20;
-const REGION_BYTES: usize = 16 * HUGE_PAGE;
 
 #[derive(Debug)]
 pub(crate) struct SlabPool {
@@ -21,15 +16,15 @@ pub(crate) struct SlabPool {
 
 #[derive(Debug, Default)]
 struct Stock {
-    regions: Vec<MmapRaw>,
-    /// The part of the last region that has not been cut up.
-    uncut: std::ops::Range<usize>,
+    pages: Pages,
     free: Vec<Address>,
+    /// The slabs that exist, free or in use.
+    slabs: usize,
     cut_bytes: usize,
 }
 
 /// The start of a slab. Invariant: it points to `slab_bytes` initialised bytes of one of the
-/// pool's regions, and no other `Address` overlaps them.
+/// pool's blocks, and no other `Address` overlaps them.
 #[derive(Debug)]
 struct Address(NonNull<u8>);
 
@@ -52,6 +47,21 @@ impl SlabPool {
         self.stock().cut_bytes
     }
 
+    /// Gives the memory back to the system if no slab is in use. Threads that call this together
+    /// share the work, which for small pages is a twentieth of a whole query's.
+    pub fn release(&self) {
+        loop {
+            let mut stock = self.stock();
+            if stock.free.len() < stock.slabs {
+                return;
+            }
+            (stock.free, stock.slabs) = (Vec::new(), 0);
+            let Some(region) = stock.pages.pop_region() else { return };
+            drop(stock);
+            drop(region);
+        }
+    }
+
     fn stock(&self) -> MutexGuard<'_, Stock> {
         self.stock.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -65,20 +75,12 @@ impl SlabPool {
             let keep = stock.free.len().saturating_sub(count);
             return Ok(stock.free.split_off(keep));
         }
-        if stock.uncut.len() < block {
-            let bytes = block.max(REGION_BYTES);
-            let region = MmapMut::map_anon(bytes + HUGE_PAGE).map_err(Error::Memory)?;
-            // Only advice: without huge pages the query is slower, not wrong.
-            #[cfg(target_os = "linux")]
-            let _ = region.advise(memmap2::Advice::HugePage);
-            let start = region.as_ptr().align_offset(HUGE_PAGE);
-            stock.uncut = start..start + bytes;
-            stock.regions.push(region.into());
-        }
-        let region = stock.regions.last().expect("a region was just mapped").as_mut_ptr();
-        let first = region.wrapping_add(stock.uncut.start);
-        stock.uncut.start += block;
+        let fresh = stock.pages.cut(block).map_err(Error::Memory)?;
+        stock.slabs += count;
         stock.cut_bytes += block;
+        drop(stock);
+        let (first, cost) = (fresh.start(), fresh.touch());
+        self.stock().pages.record(&fresh, cost);
         let slab = |index| NonNull::new(first.wrapping_add(index * self.slab_bytes)).expect("mapped memory");
         Ok((0..count).rev().map(slab).map(Address).collect())
     }
@@ -114,7 +116,7 @@ impl Slabs {
     }
 
     pub fn bytes(&self, index: usize) -> &[u8] {
-        // SAFETY: the invariant of `Address`; `self.pool` keeps the region mapped.
+        // SAFETY: the invariant of `Address`; `self.pool` keeps the block mapped.
         unsafe { std::slice::from_raw_parts(self.addresses[index].0.as_ptr(), self.pool.slab_bytes) }
     }
 }

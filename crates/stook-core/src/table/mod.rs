@@ -102,7 +102,7 @@ impl KeyTable {
         if !keys.tails.is_empty() {
             self.match_tails(keys, groups);
         }
-        self.settled = (self.len - before) * 16 < keys.rows;
+        self.settled = (self.len - before) * 3 < keys.rows;
     }
 
     /// Gives each row the first entry on its probe path that has an equal record.
@@ -215,7 +215,7 @@ impl KeyTable {
     fn keys<'a>(&'a self, words: Cow<'a, [u64]>, groups: impl Iterator<Item = u32> + Clone) -> Keys<'a> {
         let rows = words.len() / self.record_words;
         let nulls = (groups.clone().next() == Some(NULL_GROUP))
-            .then(|| groups.clone().map(|group| group != NULL_GROUP).collect::<NullBuffer>());
+            .then(|| (0..rows).map(|row| row > 0).collect::<NullBuffer>());
         let mut tails = Vec::new();
         if self.tails.used_bytes() > 0 {
             let lengths = words.as_chunks().0.iter().map(text::tail_length);

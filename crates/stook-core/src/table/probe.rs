@@ -28,12 +28,14 @@ impl<const N: usize> Probe<'_, N> {
     #[inline(never)]
     pub fn find(&mut self, retry: &mut [u32]) -> usize {
         let (slots, entries) = (&*self.slots, &*self.entries);
-        let mask = slots.len() - 1;
+        let mask = slots.len().checked_sub(1).expect("a slot");
+        let retry = &mut retry[..self.records.len()];
         let mut count = 0;
-        let rows = self.records.iter().zip(self.hashes).zip(self.groups.iter_mut());
-        for (row, ((record, &hash), group)) in rows.enumerate() {
-            let entry = slots[hash as usize & mask];
-            *group = entry;
+        // Two short loops keep more memory reads in flight than one in which each waits for another.
+        for (&hash, group) in self.hashes.iter().zip(self.groups.iter_mut()) {
+            *group = slots[hash as usize & mask];
+        }
+        for (row, (record, &entry)) in self.records.iter().zip(self.groups.iter()).enumerate() {
             retry[count] = row as u32;
             count += usize::from((entry == 0) | differs(&entries[entry as usize], record));
         }

@@ -129,7 +129,7 @@ impl Place {
     fn stock(&self, position: usize, row: usize) -> Result<Decoder, Cause> {
         let metadata = &self.file.metadata;
         let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.clone(), metadata.clone())
+            ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.for_range(0..0), metadata.clone())
                 .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [position]))
                 .with_row_groups(vec![self.row_group])
                 .with_batch_size(self.options.batch_rows.max(1));

@@ -46,6 +46,7 @@ pub(super) fn function_of(
         state: call.state_fields()?.iter().map(|field| field.data_type().clone()).collect(),
         result: call.field().data_type().clone(),
         family: None,
+        grows: call.state_fields()?.iter().any(|field| field.data_type().is_nested()),
         accumulator: Arc::new(move || {
             Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
         }),

@@ -139,6 +139,7 @@ impl ExecutionPlan for GroupByExec {
             ("flushes", core.flushes),
             ("bypassed_rows", core.bypassed_rows),
             ("partitions", core.partitions),
+            ("swept_partitions", core.swept_partitions),
             ("splits", core.splits),
             ("memory_bytes", core.memory),
         ] {

@@ -51,6 +51,10 @@ impl Job {
         context: Arc<TaskContext>,
         time: Time,
     ) -> Result<Merge> {
+        if let Some(scan) = input.downcast_ref::<ScanExec>() {
+            aggregation
+                .expect_rows(scan.rows().saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
+        }
         let mut tasks = JoinSet::new();
         for source in sources(&input, &context)? {
             tasks.spawn(Arc::clone(&self).consume_one(aggregation.clone(), source, time.clone()));

@@ -57,6 +57,10 @@ impl ScanExec {
         })
     }
 
+    pub fn rows(&self) -> usize {
+        self.morsels.iter().map(Morsel::rows).fold(0, usize::saturating_add)
+    }
+
     fn partitions(&self) -> usize {
         self.properties.partitioning.partition_count()
     }
@@ -163,7 +167,7 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = self.morsels.iter().map(Morsel::rows).fold(0, usize::saturating_add);
+        let rows = self.rows();
         let share = if args.partition().is_some() { rows / self.partitions() } else { rows };
         Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(share))))
     }

@@ -6,7 +6,7 @@
 use arrow::array::BooleanBufferBuilder;
 use arrow::buffer::NullBuffer;
 use bytes::Bytes;
-use fearless_simd::{Level, Simd, dispatch};
+use fearless_simd::{Level, Simd, SimdBase, dispatch, u32x8};
 
 use super::cut_short;
 use super::unpack::Unpacker;
@@ -53,15 +53,8 @@ impl Hybrid {
 
     #[inline(always)]
     fn start_run(&mut self) -> Option<()> {
-        let mut header = 0;
-        for shift in (0..35).step_by(7) {
-            let byte = *self.bytes.get(self.next_run)?;
-            self.next_run += 1;
-            header |= usize::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                break;
-            }
-        }
+        let (header, length) = super::varint(&self.bytes[self.next_run..])?;
+        self.next_run += length;
         let (count, rest) = (header >> 1, &self.bytes[self.next_run..]);
         if header & 1 == 1 {
             // Some writers end the last run where its values do, not at a whole group.
@@ -78,23 +71,29 @@ impl Hybrid {
         Some(())
     }
 
-    pub fn read(&mut self, values: &mut [u32], level: Level) -> Result<(), Cause> {
-        dispatch!(level, simd => self.read_with(simd, values))
+    /// The next `count` values, and the highest of them.
+    pub fn read(&mut self, count: usize, level: Level) -> Result<(Vec<u32>, u32), Cause> {
+        dispatch!(level, simd => self.read_with(simd, count))
     }
 
     #[inline(always)]
-    fn read_with<S: Simd>(&mut self, simd: S, mut values: &mut [u32]) -> Result<(), Cause> {
+    fn read_with<S: Simd>(&mut self, simd: S, count: usize) -> Result<(Vec<u32>, u32), Cause> {
         let unpacker = Unpacker::new(simd, self.width);
-        while !values.is_empty() {
-            let (run, count) = self.take(values.len())?;
-            let (now, later) = values.split_at_mut(count);
-            match run {
-                Run::Repeated(value) => now.fill(value),
-                Run::Packed(bit) => unpacker.unpack(&self.bytes, bit, now),
-            }
-            values = later;
+        let (mut values, mut highest) = (Vec::with_capacity(count), u32x8::splat(simd, 0));
+        while values.len() < count {
+            let done = values.len();
+            highest = match self.take(count - done)? {
+                (Run::Repeated(value), count) => {
+                    values.resize(done + count, value);
+                    highest.max(value)
+                }
+                (Run::Packed(bit), count) => {
+                    values.resize(done + count, 0);
+                    highest.max(unpacker.unpack(&self.bytes, bit, &mut values[done..]))
+                }
+            };
         }
-        Ok(())
+        Ok((values, highest.reduce_max()))
     }
 
     /// Reads levels of one bit, which are already Arrow's validity bits.

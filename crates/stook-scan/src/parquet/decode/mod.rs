@@ -5,6 +5,7 @@
 
 mod hybrid;
 mod plain;
+mod snappy;
 mod unpack;
 
 use std::sync::Arc;
@@ -13,8 +14,8 @@ use arrow::array::{Array, ArrayRef, DictionaryArray, UInt32Array, new_null_array
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
-use fearless_simd::{Level, dispatch};
-use parquet::basic::Encoding;
+use fearless_simd::Level;
+use parquet::basic::{Compression, Encoding};
 use parquet::column::page::{Page, PageReader};
 use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::serialized_reader::SerializedPageReader;
@@ -31,9 +32,19 @@ fn cut_short() -> Cause {
     "a page ends before its values do".into()
 }
 
+/// The integer at the front of `bytes`, stored seven bits to a byte, and the bytes that it takes.
+#[inline(always)]
+fn varint(bytes: &[u8]) -> Option<(usize, usize)> {
+    let length = 1 + bytes.iter().take(5).position(|&byte| byte < 0x80)?;
+    Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | usize::from(byte & 0x7f)), length))
+}
+
 /// Decodes one column of one row group.
 pub(super) struct ChunkDecoder {
     pages: SerializedPageReader<Source>,
+    /// Whether pages arrive still compressed, for our own Snappy decoder.
+    is_snappy: bool,
+    decompressed: Bytes,
     plain: Plain,
     optional: bool,
     simd: Level,
@@ -78,9 +89,24 @@ impl ChunkDecoder {
             return Err("its offset or size is negative".into());
         }
         let Some(plain) = Plain::of(chunk.column_descr(), data_type) else { return Ok(None) };
-        let pages = SerializedPageReader::new(Arc::new(source.clone()), chunk, 0, None)?;
+        let is_snappy = chunk.compression() == Compression::SNAPPY;
+        let codec = if is_snappy { Compression::UNCOMPRESSED } else { chunk.compression() };
+        let chunk = chunk.clone().into_builder().set_compression(codec).build()?;
+        let (start, length) = chunk.byte_range();
+        let pages =
+            SerializedPageReader::new(Arc::new(source.for_range(start..start + length)), &chunk, 0, None)?;
         let optional = chunk.column_descr().max_def_level() > 0;
-        Ok(Some(Self { pages, plain, optional, simd, dictionary: None, page: None, skip: first_row }))
+        Ok(Some(Self {
+            pages,
+            is_snappy,
+            decompressed: Bytes::new(),
+            plain,
+            optional,
+            simd,
+            dictionary: None,
+            page: None,
+            skip: first_row,
+        }))
     }
 
     /// Moves to a page that has rows left.
@@ -106,13 +132,13 @@ impl ChunkDecoder {
             match self.pages.get_next_page()? {
                 None => return Ok(Next::Rows(0)),
                 Some(Page::DictionaryPage {
-                    mut buf,
+                    buf,
                     num_values,
                     encoding: Encoding::PLAIN | Encoding::PLAIN_DICTIONARY,
                     ..
                 }) => {
-                    let entries = num_values as usize;
-                    self.dictionary = Some(self.plain.read(&mut buf, entries, entries, None)?);
+                    let (entries, mut bytes) = (num_values as usize, self.decompress(buf)?);
+                    self.dictionary = Some(self.plain.read(&mut bytes, entries, entries, None)?);
                 }
                 Some(page) => match self.start(page)? {
                     None => return Ok(Next::OtherEncoding),
@@ -122,20 +148,37 @@ impl ChunkDecoder {
         }
     }
 
-    fn start(&self, page: Page) -> Result<Option<DataPage>, Cause> {
-        let (rows, encoding, mut bytes) =
-            (page.num_values() as usize, page.encoding(), page.buffer().clone());
-        let mut take =
-            |length: usize| if length <= bytes.len() { Ok(bytes.split_to(length)) } else { Err(cut_short()) };
-        let levels = match page {
-            Page::DataPage { .. } if !self.optional => Bytes::new(),
-            Page::DataPage { def_level_encoding: Encoding::RLE, .. } => {
-                let length = u32::from_le_bytes(take(4)?[..].try_into()?);
-                take(length as usize)?
+    fn decompress(&mut self, bytes: Bytes) -> Result<Bytes, Cause> {
+        if !self.is_snappy || bytes.is_empty() {
+            return Ok(bytes);
+        }
+        // The last page's buffer is free by now, is in cache, and needs no clearing.
+        let mut output = std::mem::take(&mut self.decompressed).into();
+        snappy::decompress(&bytes, &mut output, self.simd).ok_or("a page's Snappy data is damaged")?;
+        self.decompressed = output.into();
+        Ok(self.decompressed.clone())
+    }
+
+    fn start(&mut self, page: Page) -> Result<Option<DataPage>, Cause> {
+        let (rows, encoding) = (page.num_values() as usize, page.encoding());
+        let take = |bytes: &mut Bytes, length: u32| match length as usize {
+            length if length <= bytes.len() => Ok(bytes.split_to(length)),
+            _ => Err(cut_short()),
+        };
+        let (levels, bytes) = match page {
+            Page::DataPage { buf, .. } if !self.optional => (Bytes::new(), self.decompress(buf)?),
+            Page::DataPage { buf, def_level_encoding: Encoding::RLE, .. } => {
+                let mut bytes = self.decompress(buf)?;
+                let length = u32::from_le_bytes(take(&mut bytes, 4)?[..].try_into()?);
+                (take(&mut bytes, length)?, bytes)
             }
-            Page::DataPageV2 { rep_levels_byte_len, def_levels_byte_len, .. } => {
-                take(rep_levels_byte_len as usize)?;
-                take(def_levels_byte_len as usize)?
+            // The levels of a V2 page are never compressed.
+            Page::DataPageV2 { mut buf, rep_levels_byte_len, def_levels_byte_len, is_compressed, .. } => {
+                take(&mut buf, rep_levels_byte_len)?;
+                (
+                    take(&mut buf, def_levels_byte_len)?,
+                    if is_compressed { self.decompress(buf)? } else { buf },
+                )
             }
             _ => return Ok(None),
         };
@@ -167,10 +210,7 @@ impl ChunkDecoder {
             Values::Codes(hybrid) => {
                 let dictionary =
                     self.dictionary.clone().ok_or("a page has codes but there is no dictionary")?;
-                let mut codes = vec![0; count];
-                hybrid.read(&mut codes, self.simd)?;
-                let highest =
-                    dispatch!(self.simd, _ => codes.iter().fold(0, |highest, &code| code.max(highest)));
+                let (codes, highest) = hybrid.read(count, self.simd)?;
                 if highest as usize >= dictionary.len() {
                     return Err(format!(
                         "code {highest} is outside a dictionary of {} entries",

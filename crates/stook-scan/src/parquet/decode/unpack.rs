@@ -7,6 +7,8 @@
 use fearless_simd::{Bytes, Simd, SimdBase, u8x32, u32x8};
 
 const GROUP: usize = 8;
+/// The bytes loaded for a group.
+const LOAD: usize = 32;
 /// A wider value, shifted by up to seven bits, would not fit in a lane.
 const WIDEST_IN_LANE: usize = 25;
 
@@ -30,29 +32,36 @@ impl<S: Simd> Unpacker<S> {
         }
     }
 
-    /// Fills `values` from the bits of `bytes` that start at `bit`.
+    /// Fills `values` from the bits of `bytes` that start at `bit`. Returns the highest in some lane.
     #[inline(always)]
-    pub fn unpack(&self, bytes: &[u8], mut bit: usize, mut values: &mut [u32]) {
+    pub fn unpack(&self, bytes: &[u8], mut bit: usize, mut values: &mut [u32]) -> u32x8<S> {
+        let mut highest = u32x8::splat(self.simd, 0);
         while !bit.is_multiple_of(8)
             && let Some(value) = values.split_off_first_mut()
         {
             *value = self.one(bytes, bit);
+            highest = highest.max(*value);
             bit += self.width;
         }
         let mut done = 0;
         if self.width <= WIDEST_IN_LANE {
-            let mut start = bit / 8;
+            let mut rest = &bytes[bit / 8..];
             for group in values.as_chunks_mut::<GROUP>().0 {
-                let Some(packed) = bytes.get(start..start + 32) else { break };
-                let lanes = u32x8::from_bytes(u8x32::from_slice(self.simd, packed).swizzle_dyn(self.shuffle));
-                ((lanes >> self.shifts) & self.mask).store_array(group);
-                start += self.width;
+                let Some(packed) = rest.first_chunk::<LOAD>() else { break };
+                let lanes =
+                    u32x8::from_bytes(u8x32::load_array_ref(self.simd, packed).swizzle_dyn(self.shuffle));
+                let lanes = (lanes >> self.shifts) & self.mask;
+                lanes.store_array(group);
+                highest = highest.max(lanes);
+                rest = &rest[self.width..];
                 done += GROUP;
             }
         }
         for (index, value) in values.iter_mut().enumerate().skip(done) {
             *value = self.one(bytes, bit + index * self.width);
+            highest = highest.max(*value);
         }
+        highest
     }
 
     #[inline(always)]

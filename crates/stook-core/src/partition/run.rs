@@ -1,0 +1,82 @@
+//! Reads a partition's rows back.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use arrow::buffer::NullBuffer;
+
+use super::chain::{Chain, OVERRUN};
+use super::format::{Content, RowFormat};
+use super::sized;
+use crate::Result;
+use crate::keys::{KeyHasher, Keys, text};
+
+/// The rows of one format that one thread put in one partition.
+#[derive(Debug)]
+pub(crate) struct Run {
+    pub(super) format: Arc<RowFormat>,
+    pub(super) rows: Chain,
+    pub(super) tails: Chain,
+    pub(super) varying: Vec<Chain>,
+    pub(super) is_null: bool,
+}
+
+/// Room to read runs into, kept from one chunk to the next.
+#[derive(Debug, Default)]
+pub(crate) struct ReadBuffers {
+    rows: Vec<u64>,
+    tails: Vec<u8>,
+}
+
+impl Run {
+    pub fn content(&self) -> Content {
+        self.format.schema.content
+    }
+
+    /// The rows not yet read.
+    pub fn len(&self) -> usize {
+        self.rows.remaining() / self.format.stride()
+    }
+
+    /// The bytes not yet read.
+    pub fn bytes(&self) -> usize {
+        [&self.rows, &self.tails].into_iter().chain(&self.varying).map(Chain::remaining).sum()
+    }
+
+    /// Reads up to `most` rows.
+    pub fn read<'a>(
+        &mut self,
+        most: usize,
+        hasher: &KeyHasher,
+        buffers: &'a mut ReadBuffers,
+    ) -> Result<(Keys<'a>, Vec<ArrayRef>)> {
+        let rows = self.len().min(most);
+        let bytes = rows * self.format.stride();
+        let packed = sized(&mut buffers.rows, (bytes + OVERRUN).div_ceil(size_of::<u64>()));
+        self.rows.read(&mut bytemuck::cast_slice_mut(packed)[..bytes]);
+        let columns = self.format.columns(bytemuck::cast_slice(packed), rows, &mut self.varying)?;
+        let mut words = match self.format.is_record() {
+            true => Cow::Borrowed(&packed[..bytes / size_of::<u64>()]),
+            false => Cow::Owned(self.format.records(bytemuck::cast_slice(packed), rows)),
+        };
+
+        let mut tails = Vec::new();
+        if self.tails.remaining() > 0 {
+            let records = words.as_chunks().0;
+            let long = text::long_rows(records, hasher.simd);
+            let length = |row: u32| text::tail_length(&records[row as usize]);
+            let bytes = sized(&mut buffers.tails, long.iter().map(|&row| length(row)).sum());
+            self.tails.read(bytes);
+            let mut bytes = &*bytes;
+            tails.extend(
+                long.iter().map(|&row| (row, bytes.split_off(..length(row)).expect("the lengths' sum"))),
+            );
+            if self.format.drops_hashes() {
+                text::hash_tails(words.to_mut().as_chunks_mut().0, &tails, hasher);
+            }
+        }
+        let nulls = self.is_null.then(|| NullBuffer::new_null(rows));
+        Ok((Keys { rows, words, tails, nulls }, columns))
+    }
+}
