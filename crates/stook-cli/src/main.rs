@@ -4,6 +4,7 @@ mod arguments;
 mod output;
 
 use std::io::{self, ErrorKind};
+use std::panic;
 use std::process::ExitCode;
 
 use clap::Parser;
@@ -21,10 +22,17 @@ enum Failure {
     Query(#[from] stook::Error),
     #[error("cannot write the result: {0}")]
     Output(#[from] io::Error),
+    #[error("internal error: {0}")]
+    Internal(String),
 }
 
 fn main() -> ExitCode {
-    match run(Arguments::parse()) {
+    let arguments = Arguments::parse();
+    // A panic that is caught, as on a damaged file, has its own message; any other is shown below.
+    panic::set_hook(Box::new(|_| {}));
+    match panic::catch_unwind(|| run(arguments))
+        .unwrap_or_else(|cause| Err(Failure::Internal(describe(&*cause))))
+    {
         Ok(()) => ExitCode::SUCCESS,
         // The reader has all that it wants.
         Err(Failure::Output(error)) if error.kind() == ErrorKind::BrokenPipe => ExitCode::SUCCESS,
@@ -35,6 +43,11 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+fn describe(panic: &dyn std::any::Any) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    text.unwrap_or("no message").into()
 }
 
 fn run(arguments: Arguments) -> Result<(), Failure> {

@@ -17,8 +17,9 @@
 //! worker.consume(&batch)?;
 //! let mut reader = aggregation.merge(vec![worker.finish()?])?.reader();
 //!
-//! let expected = record_batch!(("tree", Utf8, ["oak", "elm"]), ("sum(height)", Int64, [8, 4]))?;
-//! assert_eq!(reader.next().unwrap()?.num_rows(), expected.num_rows());
+//! let groups = reader.next().unwrap()?;
+//! assert_eq!(groups.num_rows(), 2);
+//! assert_eq!(groups.schema().field(1).name(), "sum(height)");
 //! # Ok::<(), stook_core::Error>(())
 //! ```
 

@@ -28,19 +28,16 @@ pub struct Tuning {
     pub simd: Level,
 }
 
-fn ev(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            chunk_rows: ev("CH", 2048),
-            table_bytes: ev("TB", 12) << 20,
-            partition_bits: ev("PB", 9) as u32,
+            chunk_rows: 2048,
+            table_bytes: 12 << 20,
+            partition_bits: 9,
             // An odd number of cache lines, so that the partitions' write positions do not all
             // fall in the same cache sets.
-            slab_bytes: ev("SL", 129) * 64,
-            sweep_bytes: ev("SW", 600) << 20,
+            slab_bytes: 129 * 64,
+            sweep_bytes: 600 << 20,
             direct_cells: 1 << 20,
             serial_merge_groups: 4096,
             task_rows: 16384,

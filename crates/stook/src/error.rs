@@ -28,7 +28,7 @@ impl From<DataFusionError> for Error {
                 other => other.to_string(),
             },
             DataFusionError::SQL(parser, _) => parser.to_string(),
-            other => other.message().into_owned(),
+            other => other.message().replace("'datafusion.public.", "'"),
         })
     }
 }

@@ -10,11 +10,13 @@
 //! # Ok::<(), stook::Error>(())
 //! ```
 
+mod batch;
 mod error;
 mod functions;
 mod operator;
 mod scan;
 mod session;
+mod sql;
 
 pub use arrow;
 pub use error::{Error, Result};

@@ -4,10 +4,14 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use datafusion::catalog::DynamicFileCatalog;
 use datafusion::common::TableReference;
-use datafusion::execution::{SendableRecordBatchStream, SessionStateBuilder};
+use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::datasource::source_as_provider;
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder};
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::optimizer::{Analyzer, Optimizer};
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use futures::StreamExt;
@@ -16,7 +20,10 @@ use tokio::runtime::Runtime;
 
 use crate::operator::UseGroupBy;
 use crate::scan::{FileTable, PathTables};
-use crate::{Error, Result, functions};
+use crate::{Error, Result, batch, functions, sql};
+
+/// Enough to evaluate the deepest expression that the parser lets through.
+const STACK_BYTES: usize = 8 << 20;
 
 /// The settings of a [`Session`].
 #[derive(Clone, Debug)]
@@ -49,18 +56,10 @@ impl Session {
         let threads = options.threads.get();
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(threads)
+            .thread_stack_size(STACK_BYTES)
             .build()
             .map_err(Error::new)?;
-        let mut config = SessionConfig::new().with_target_partitions(threads);
-        config.options_mut().sql_parser.map_string_types_to_utf8view = false;
-
-        // Ours runs first: the later rules then arrange the plan around its real properties.
-        let mut rules = PhysicalOptimizer::new().rules;
-        rules.insert(0, Arc::new(UseGroupBy { tuning: options.tuning }));
-        let state = SessionStateBuilder::new_with_default_features()
-            .with_config(config)
-            .with_physical_optimizer_rules(rules)
-            .build();
+        let state = new_state(threads, options.tuning);
         let catalogs =
             DynamicFileCatalog::new(Arc::clone(state.catalog_list()), Arc::new(PathTables { threads }));
         let context = SessionContext::new_with_state(state);
@@ -78,21 +77,65 @@ impl Session {
 
     /// Plans a statement and starts it. Its rows are computed as they are read.
     pub fn sql(&self, sql: &str) -> Result<QueryResult> {
-        let stream = self.runtime.block_on(async { self.context.sql(sql).await?.execute_stream().await })?;
-        Ok(QueryResult { stream, runtime: Arc::clone(&self.runtime) })
+        let (statement, mut spellings) = sql::parse(sql)?;
+        let stream = self.runtime.block_on(async {
+            let plan = self.context.state().statement_to_plan(statement).await?;
+            add_column_spellings(&plan, &mut spellings)?;
+            self.context.execute_logical_plan(plan).await?.execute_stream().await
+        })?;
+        let planned = stream.schema();
+        let fields =
+            planned.fields.iter().map(|field| field.as_ref().clone().with_name(spellings.of(field.name())));
+        let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+        Ok(QueryResult { stream, schema, runtime: Arc::clone(&self.runtime) })
     }
+}
+
+fn new_state(threads: usize, tuning: Tuning) -> SessionState {
+    let mut config = SessionConfig::new().with_target_partitions(threads);
+    let parser = &mut config.options_mut().sql_parser;
+    parser.map_string_types_to_utf8view = false;
+    parser.parse_float_as_decimal = true;
+    parser.default_null_ordering = "nulls_last".into();
+
+    let mut logical_rules = Optimizer::new().rules;
+    sql::guard_distinct_rewrite(&mut logical_rules);
+    // Ours runs first: the later rules then arrange the plan around its real properties.
+    let mut physical_rules = PhysicalOptimizer::new().rules;
+    physical_rules.insert(0, Arc::new(UseGroupBy { tuning }));
+    let mut builder = SessionStateBuilder::new_with_default_features();
+    builder.expr_planners().get_or_insert_default().insert(0, Arc::new(sql::Planner));
+    let mut analyzer_rules = Analyzer::new().rules;
+    analyzer_rules.insert(0, Arc::new(sql::FloatsWin));
+    analyzer_rules.push(Arc::new(sql::NumberRules));
+    let builder = builder.with_config(config).with_analyzer_rules(analyzer_rules);
+    builder.with_optimizer_rules(logical_rules).with_physical_optimizer_rules(physical_rules).build()
+}
+
+fn add_column_spellings(plan: &LogicalPlan, spellings: &mut sql::Spellings) -> datafusion::error::Result<()> {
+    let visited = plan.apply_with_subqueries(|plan| {
+        if let LogicalPlan::TableScan(scan) = plan
+            && let Ok(provider) = source_as_provider(&scan.source)
+            && let Some(table) = provider.downcast_ref::<FileTable>()
+        {
+            table.spellings().for_each(|name| spellings.add_column(name));
+        }
+        Ok(TreeNodeRecursion::Continue)
+    });
+    visited.map(drop)
 }
 
 /// The rows of a query, a batch at a time. Dropping it ends the query.
 pub struct QueryResult {
     stream: SendableRecordBatchStream,
+    schema: SchemaRef,
     runtime: Arc<Runtime>,
 }
 
 impl QueryResult {
     /// The result's columns.
     pub fn schema(&self) -> SchemaRef {
-        self.stream.schema()
+        Arc::clone(&self.schema)
     }
 }
 
@@ -100,6 +143,11 @@ impl Iterator for QueryResult {
     type Item = Result<RecordBatch>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.runtime.block_on(self.stream.next()).map(|batch| batch.map_err(Error::from))
+        let batch = self.runtime.block_on(self.stream.next())?;
+        Some(
+            batch
+                .and_then(|batch| batch::conformed(batch.columns(), batch.num_rows(), &self.schema))
+                .map_err(Error::from),
+        )
     }
 }

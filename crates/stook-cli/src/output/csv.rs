@@ -17,9 +17,7 @@ pub fn write(result: QueryResult, is_terminal: bool, out: &mut impl Write) -> Re
         }
         out.write_all(if column + 1 == schema.fields.len() { b"\n" } else { b"," })
     };
-    // A query that fails before its first row writes nothing.
-    let mut batches = result.peekable();
-    batches.next_if(Result::is_err).transpose()?;
+    let batches = super::started(result)?;
     for (column, field) in schema.fields.iter().enumerate() {
         write_field(column, Some(field.name()))?;
     }

@@ -6,6 +6,7 @@ mod text;
 
 use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
+use std::iter::Peekable;
 use std::os::fd::AsFd;
 
 use arrow::error::ArrowError;
@@ -35,9 +36,18 @@ pub fn write(result: QueryResult, format: Option<Format>) -> Result<(), Failure>
     Ok(out.flush()?)
 }
 
+/// Waits for the first batch, so that a query which fails before it writes nothing.
+fn started(result: QueryResult) -> Result<Peekable<QueryResult>, Failure> {
+    let mut batches = result.peekable();
+    batches.next_if(Result::is_err).transpose()?;
+    Ok(batches)
+}
+
 fn write_arrow(result: QueryResult, out: &mut impl Write) -> Result<(), Failure> {
-    let mut writer = StreamWriter::try_new(out, &result.schema())?;
-    for batch in result {
+    let schema = result.schema();
+    let batches = started(result)?;
+    let mut writer = StreamWriter::try_new(out, &schema)?;
+    for batch in batches {
         writer.write(&batch?)?;
     }
     Ok(writer.finish()?)

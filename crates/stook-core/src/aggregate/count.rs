@@ -8,11 +8,12 @@ use arrow::datatypes::DataType;
 use super::{Accumulator, Function, creates, for_each_value};
 use crate::Result;
 use crate::column::{narrowest, real_nulls};
+use crate::varying::widest;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     (name == "count" && arguments.len() <= 1).then(|| Function {
         name: name.into(),
-        arguments: arguments.iter().map(narrowest).collect(),
+        arguments: arguments.iter().map(|argument| widest(&narrowest(argument))).collect(),
         state: vec![DataType::Int64],
         result: DataType::Int64,
         family: None,

@@ -9,9 +9,15 @@ use arrow::array::{ArrayRef, ArrowNativeTypeOp, AsArray};
 use arrow::datatypes::{DataType, Float64Type, Int64Type};
 use bytemuck::Pod;
 
-use super::{Accumulator, Function, creates, for_each_value, integer_layout};
+use super::{Accumulator, Function, creates, for_each_value, integer_layout, plain_type};
 use crate::Result;
 use crate::column::{conform, from_values, narrowest, nulls_where, values};
+
+pub(super) const FAMILY: &str = "extremes";
+
+/// After this many rows for each group, few values are a new extreme, and it is quicker to test
+/// for one than to write every time.
+const SETTLED_ROWS_PER_GROUP: usize = 64;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let ("min" | "max", [argument]) = (name, arguments) else { return None };
@@ -21,48 +27,41 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         time if time.is_temporal() => time,
         other => integer_layout(&other)?,
     };
-    let result = match argument {
-        DataType::Dictionary(_, values) => values.as_ref().clone(),
-        other => other.clone(),
-    };
-    let types = Types { layout: layout.clone(), result: result.clone() };
+    let result = plain_type(argument).clone();
+    let types = (layout.clone(), result.clone());
     let accumulator = match layout.primitive_width()? {
-        4 => creates(move || Extremes::<i32>::new(&types)),
-        8 => creates(move || Extremes::<i64>::new(&types)),
-        _ => creates(move || Extremes::<i128>::new(&types)),
+        4 => creates(move || Extremes::<i32>::new(&types.0, &types.1)),
+        8 => creates(move || Extremes::<i64>::new(&types.0, &types.1)),
+        _ => creates(move || Extremes::<i128>::new(&types.0, &types.1)),
     };
-    let state = vec![layout.clone(); 2];
+    let (state, arguments) = (vec![layout.clone(); 2], vec![layout]);
     Some(Function {
         name: name.into(),
-        arguments: vec![layout],
+        arguments,
         state,
         result,
-        family: Some("extremes"),
+        family: Some(FAMILY),
         grows: false,
         accumulator,
     })
 }
 
-/// After this many rows for each group, few values are a new extreme, and it is quicker to test
-/// for one than to write every time.
-const SETTLED_ROWS_PER_GROUP: usize = 128;
-
-#[derive(Clone)]
-struct Types {
+pub(super) struct Extremes<T> {
     layout: DataType,
     result: DataType,
-}
-
-struct Extremes<T> {
-    types: Types,
     /// Each group's minimum and maximum. Those of floats are kept as their [`rank`].
     bounds: Vec<[T; 2]>,
     rows: usize,
 }
 
 impl<T: ArrowNativeTypeOp + Pod + Ord> Extremes<T> {
-    fn new(types: &Types) -> Self {
-        Self { types: types.clone(), bounds: Vec::new(), rows: 0 }
+    pub fn new(layout: &DataType, result: &DataType) -> Self {
+        Self { layout: layout.clone(), result: result.clone(), bounds: Vec::new(), rows: 0 }
+    }
+
+    /// The bounds, if they have had so many rows that few more will change them.
+    pub fn settled_bounds(&mut self) -> Option<&mut [[T; 2]]> {
+        (self.rows >= SETTLED_ROWS_PER_GROUP * self.bounds.len()).then_some(&mut self.bounds)
     }
 
     fn side(&self, side: usize) -> Vec<T> {
@@ -73,6 +72,18 @@ impl<T: ArrowNativeTypeOp + Pod + Ord> Extremes<T> {
 #[inline(always)]
 fn widen<T: Copy + Ord>([low, high]: &mut [T; 2], value: T) {
     (*low, *high) = (value.min(*low), value.max(*high));
+}
+
+#[inline(always)]
+pub(super) fn widen_if_needed<T: Copy + Ord>(bounds: &mut [T; 2], value: T) {
+    if value < bounds[0] {
+        std::hint::cold_path();
+        bounds[0] = value;
+    }
+    if value > bounds[1] {
+        std::hint::cold_path();
+        bounds[1] = value;
+    }
 }
 
 /// Maps a float's bits to an integer of the same order, and back.
@@ -93,20 +104,13 @@ impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
             column =
                 Arc::new(floats.unary::<_, Int64Type>(|value| rank(positive_nan(value).to_bits() as i64)));
         }
-        let is_settled = self.rows >= SETTLED_ROWS_PER_GROUP * self.bounds.len();
-        self.rows += groups.len();
-        let bounds = &mut self.bounds[..];
-        if !is_settled {
+        if let Some(bounds) = self.settled_bounds() {
+            for_each_value(&column, groups, |group, value| widen_if_needed(&mut bounds[group], value));
+        } else {
+            let bounds = &mut self.bounds[..];
             for_each_value(&column, groups, |group, value| widen(&mut bounds[group], value));
-            return Ok(());
         }
-        for_each_value(&column, groups, |group, value: T| {
-            let bounds = &mut bounds[group];
-            if value < bounds[0] || value > bounds[1] {
-                std::hint::cold_path();
-                widen(bounds, value);
-            }
-        });
+        self.rows += groups.len();
         Ok(())
     }
 
@@ -120,17 +124,17 @@ impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
     }
 
     fn state(&mut self) -> Result<Vec<ArrayRef>> {
-        (0..2).map(|side| from_values(&self.types.layout, self.side(side), None)).collect()
+        (0..2).map(|side| from_values(&self.layout, self.side(side), None)).collect()
     }
 
     fn result(&mut self, function: &str) -> Result<ArrayRef> {
         let nulls = nulls_where(&self.bounds, |[low, high]| low <= high);
-        let mut column = from_values(&self.types.layout, self.side(usize::from(function == "max")), nulls)?;
+        let mut column = from_values(&self.layout, self.side(usize::from(function == "max")), nulls)?;
         if let Some(ranks) = column.as_primitive_opt::<Float64Type>() {
             let float = |bits: f64| f64::from_bits(rank(bits.to_bits() as i64) as u64);
             column = Arc::new(ranks.unary::<_, Float64Type>(float));
         }
-        conform(&column, &self.types.result)
+        conform(&column, &self.result)
     }
 
     fn clear(&mut self) {

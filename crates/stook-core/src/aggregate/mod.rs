@@ -1,11 +1,14 @@
 //! Aggregate functions. They see only group numbers and values, never keys.
 
+mod byte_extreme;
 mod count;
+mod distinct;
 mod exact;
 mod extremes;
 mod float_sum;
 mod integer_sum;
 mod set;
+mod summary;
 mod totals;
 
 use std::fmt;
@@ -23,13 +26,20 @@ use crate::column::{narrowest, real_nulls, values};
 /// Makes the function of a name, if the file offers it for these argument types.
 type Constructor = fn(&str, &[DataType]) -> Option<Function>;
 
-const BUILT_IN: &[Constructor] =
-    &[count::function, extremes::function, float_sum::function, integer_sum::function];
+/// The first that offers a function is taken.
+const BUILT_IN: &[Constructor] = &[
+    count::function,
+    extremes::function,
+    byte_extreme::function,
+    float_sum::function,
+    integer_sum::function,
+];
 
 /// The state of one aggregate for every group of a table.
 ///
 /// Flushing, partitioning and the step from Partial to Final all move state as Arrow columns,
 /// through [`state`](Self::state) and [`merge`](Self::merge), so state may be of any size.
+/// Reading state or results leaves a built-in accumulator as it was; others may give theirs up.
 pub trait Accumulator: Send {
     /// Adds empty groups until there are `groups`.
     fn resize(&mut self, groups: usize);
@@ -91,6 +101,14 @@ impl fmt::Debug for Function {
 
 fn creates<A: Accumulator + 'static>(new: impl Fn() -> A + Send + Sync + 'static) -> NewAccumulator {
     Arc::new(move || Ok(Box::new(new())))
+}
+
+/// The type of a column's values, without any dictionary.
+fn plain_type(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
 }
 
 /// The layout, of signed integers of 4, 8 or 16 bytes, in which kernels read exact numbers.

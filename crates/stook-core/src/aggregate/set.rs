@@ -1,12 +1,10 @@
 //! All the aggregates of a query, driven as one.
 
-use std::ops::Range;
-
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, UInt32Type};
 
-use super::{Accumulator, Function};
+use super::{Accumulator, Function, summary};
 use crate::partition::Content;
 use crate::{Aggregate, Result};
 
@@ -26,29 +24,23 @@ struct Member {
     /// Indexes into the set's arguments.
     arguments: Vec<usize>,
     filter: Option<usize>,
-    /// Its columns among the state of the whole set.
-    state: Range<usize>,
+    /// The families of the functions whose state it keeps.
+    families: Vec<&'static str>,
 }
 
 impl AccumulatorSet {
     pub fn new(aggregates: &[Aggregate]) -> Self {
         let mut set = Self::default();
         for Aggregate { function, arguments, filter, .. } in aggregates {
-            let arguments: Vec<_> = arguments
-                .iter()
-                .zip(&function.arguments)
-                .map(|(&column, layout)| set.argument(column, layout))
-                .collect();
+            let columns = arguments.iter().zip(&function.arguments);
+            let arguments: Vec<_> = columns.map(|(&column, layout)| set.argument(column, layout)).collect();
             let filter = filter.map(|column| set.argument(column, &DataType::Boolean));
-            let shared = set.members.iter().position(|member| {
-                function.family.is_some()
-                    && (member.function.family, &member.arguments, member.filter)
-                        == (function.family, &arguments, filter)
+            let shared = (set.members.iter_mut()).position(|member| {
+                member.arguments == arguments && member.filter == filter && member.takes_on(function)
             });
             let member = shared.unwrap_or_else(|| {
-                let start = set.members.last().map_or(0, |last| last.state.end);
-                let state = start..start + function.state.len();
-                set.members.push(Member { function: function.clone(), arguments, filter, state });
+                let families = function.family.into_iter().collect();
+                set.members.push(Member { function: function.clone(), arguments, filter, families });
                 set.members.len() - 1
             });
             set.results.push((member, function.name.clone()));
@@ -76,6 +68,19 @@ impl AccumulatorSet {
     }
 }
 
+impl Member {
+    /// Keeps the state of another function of the same arguments too, if it can.
+    fn takes_on(&mut self, function: &Function) -> bool {
+        let Some(family) = function.family else { return false };
+        if !self.families.contains(&family) {
+            let Some(combined) = summary::combine(&self.function, function) else { return false };
+            self.function = combined;
+            self.families.push(family);
+        }
+        true
+    }
+}
+
 /// The accumulators of an [`AccumulatorSet`] for one table.
 pub(crate) struct Accumulators(Vec<Box<dyn Accumulator>>);
 
@@ -95,9 +100,12 @@ impl Accumulators {
         columns: &[ArrayRef],
         groups: &[u32],
     ) -> Result<()> {
+        let mut state = columns;
         for (member, accumulator) in set.members.iter().zip(&mut self.0) {
             if content == Content::State {
-                accumulator.merge(&columns[member.state.clone()], groups)?;
+                let columns =
+                    state.split_off(..member.function.state.len()).expect("the state of each member");
+                accumulator.merge(columns, groups)?;
                 continue;
             }
             let arguments = member.arguments.iter().map(|&argument| &columns[argument]);

@@ -178,7 +178,13 @@ impl Grouper {
             self.flush_all()?;
         } else if is_full {
             self.metrics.flushes += 1;
-            self.flush_cold()?;
+            if !self.shared.set.grows() {
+                self.flush_cold()?;
+            }
+            // Hot groups that are large would be moved again and again, and free little.
+            if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * limit {
+                self.flush_all()?;
+            }
         }
         Ok(())
     }

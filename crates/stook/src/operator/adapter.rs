@@ -32,10 +32,9 @@ pub(super) fn function_of(
         arguments.iter().map(|argument| argument.data_type(schema)).collect::<Result<Vec<_>>>()
     };
     if (inner.is::<Kernel>() || inner.is::<Count>())
-        && !call.is_distinct()
         && let Some(function) = Function::named(call.fun().name(), &types(&arguments)?)
     {
-        return Ok((function, arguments));
+        return Ok((if call.is_distinct() { function.distinct() } else { function }, arguments));
     }
     let mut arguments = call.expressions();
     arguments.extend(call.order_bys().iter().map(|order| Arc::clone(&order.expr)));

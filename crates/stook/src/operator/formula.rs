@@ -2,9 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, DictionaryArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array,
-};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
 use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
@@ -12,9 +10,8 @@ use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
-use stook_core::conform;
 
-use crate::error::external;
+use crate::batch;
 
 /// An expression, for one thread.
 #[derive(Clone, Debug)]
@@ -67,12 +64,7 @@ impl Formula {
 
     fn for_rows(&self, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let Some(expr) = &self.expr else { return Ok(Arc::clone(&inputs[0])) };
-        let columns =
-            inputs.iter().zip(&self.schema.fields).map(|(column, field)| conform(column, field.data_type()));
-        let columns = columns.collect::<Result<_, _>>().map_err(external)?;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        expr.evaluate(&RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)?
-            .into_array(rows)
+        expr.evaluate(&batch::conformed(inputs, rows, &self.schema)?)?.into_array(rows)
     }
 
     /// An entry that fails may be one that no row uses, so the rows must then decide.
@@ -87,13 +79,12 @@ impl Formula {
 }
 
 /// The dictionary's codes over `results`, whose last entry is the result for NULL.
-fn with_entries(dictionary: &DictionaryArray<UInt32Type>, mut results: ArrayRef) -> Result<ArrayRef> {
+fn with_entries(dictionary: &DictionaryArray<UInt32Type>, results: ArrayRef) -> Result<ArrayRef> {
     let null_code = results.len() - 1;
     if dictionary.null_count() == 0 || results.is_null(null_code) {
         return Ok(Arc::new(dictionary.with_values(results)));
     }
     let codes =
         UInt32Array::from_iter_values(dictionary.keys().iter().map(|code| code.unwrap_or(null_code as u32)));
-    results = Arc::new(DictionaryArray::try_new(codes, results)?);
-    Ok(results)
+    Ok(Arc::new(DictionaryArray::try_new(codes, results)?))
 }

@@ -5,9 +5,9 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_empty_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array};
 use arrow::compute::FilterBuilder;
-use arrow::datatypes::{DataType, Field, Schema};
+use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
@@ -112,12 +112,4 @@ impl Stage {
             Self::Project(formulas) => formulas.iter().flat_map(|formula| formula.inputs.clone()).collect(),
         }
     }
-}
-
-/// A batch of columns in whatever layouts they have.
-pub(super) fn batch_of(columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
-    let fields: Vec<_> =
-        columns.iter().map(|column| Field::new("", column.data_type().clone(), true)).collect();
-    let options = RecordBatchOptions::new().with_row_count(Some(rows));
-    Ok(RecordBatch::try_new_with_options(Arc::new(Schema::new(fields)), columns, &options)?)
 }

@@ -42,10 +42,7 @@ impl PhysicalOptimizerRule for UseGroupBy {
                 .downcast_ref::<AggregateExec>()
                 .filter(|it| matches!(it.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned));
             let first = last.and_then(|last| last.input().downcast_ref::<AggregateExec>());
-            // An endless input needs DataFusion's streaming of sorted groups.
-            match first
-                .filter(|it| *it.mode() == AggregateMode::Partial && !it.input().boundedness().is_unbounded())
-            {
+            match first.filter(|it| *it.mode() == AggregateMode::Partial && !needs_order(it)) {
                 Some(first) => Ok(Transformed::yes(self.replace(
                     first,
                     plan.as_ref(),
@@ -56,6 +53,13 @@ impl PhysicalOptimizerRule for UseGroupBy {
         });
         Ok(replaced?.data)
     }
+}
+
+/// Our operator takes rows in any order. An endless input can be grouped only if it is sorted, and
+/// a few of DataFusion's functions leave their ORDER BY to the operator.
+fn needs_order(aggregate: &AggregateExec) -> bool {
+    aggregate.input().boundedness().is_unbounded()
+        || aggregate.aggr_expr().iter().any(|call| call.order_sensitivity().hard_requires())
 }
 
 impl UseGroupBy {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
@@ -14,7 +14,8 @@ use futures::{StreamExt, TryStreamExt};
 use stook_core::{Aggregation, GroupBy, Merge, Partial, Step, Tuning};
 
 use super::grouping_sets::GroupingSets;
-use super::pipeline::{Pipeline, batch_of};
+use super::pipeline::Pipeline;
+use crate::batch;
 use crate::error::external;
 use crate::scan::ScanExec;
 
@@ -80,12 +81,12 @@ impl Job {
             tokio::task::consume_budget().await;
             let _timer = time.timer();
             let (columns, rows) = pipeline.run(batch)?;
-            let mut consume = |columns| worker.consume(&batch_of(columns, rows)?).map_err(external);
+            let mut consume = |columns: &[_]| worker.consume(&batch::loose(columns, rows)?).map_err(external);
             match &self.sets {
                 _ if rows == 0 => {}
-                None => consume(columns)?,
+                None => consume(&columns)?,
                 Some(all) => {
-                    all.sets.iter().try_for_each(|set| consume(all.columns(set, &columns, rows)?))?
+                    all.sets.iter().try_for_each(|set| consume(&all.columns(set, &columns, rows)?))?
                 }
             }
         }
@@ -101,7 +102,10 @@ impl Job {
                 // before the other threads can get work.
                 tokio::task::yield_now().await;
                 let timer = time.timer();
-                let batch = reader.next()?.map_err(external).and_then(|batch| job.output(batch));
+                let batch = reader
+                    .next()?
+                    .map_err(external)
+                    .and_then(|it| batch::conformed(it.columns(), it.num_rows(), &job.schema));
                 timer.done();
                 Some((batch, (job, reader, time)))
             });
@@ -116,13 +120,7 @@ impl Job {
             .start(Step::Single, self.tuning.clone())
             .and_then(|aggregation| aggregation.merge(Vec::new()));
         let values = merge.and_then(|merge| merge.reader().next().expect("one group")).map_err(external)?;
-        let total = |keys: Vec<_>| self.output(batch_of([&keys[..], values.columns()].concat(), 1)?);
+        let total = |keys: Vec<_>| batch::conformed(&[&keys[..], values.columns()].concat(), 1, &self.schema);
         sets.totals()?.into_iter().map(total).collect()
-    }
-
-    fn output(&self, batch: RecordBatch) -> Result<RecordBatch> {
-        let (_, columns, rows) = batch.into_parts();
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.schema), columns, &options)?)
     }
 }

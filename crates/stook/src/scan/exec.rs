@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{RecordBatch, RecordBatchOptions};
+use arrow::array::RecordBatch;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -18,9 +18,10 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties, StatisticsArgs,
 };
-use stook_core::conform;
 use stook_scan::{Morsel, MorselReader, ParquetTable, ReadOptions};
 
+use super::FileTable;
+use crate::batch;
 use crate::error::external;
 
 #[derive(Debug)]
@@ -35,20 +36,20 @@ pub(crate) struct ScanExec {
 
 impl ScanExec {
     pub fn new(
-        table: Arc<ParquetTable>,
+        table: &FileTable,
         columns: Vec<usize>,
         row_groups: &[Morsel],
         threads: usize,
     ) -> Result<Self> {
         let morsels = Morsel::split(row_groups, threads);
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(table.schema().project(&columns)?)),
+            EquivalenceProperties::new(Arc::new(table.schema.project(&columns)?)),
             Partitioning::UnknownPartitioning(threads.min(morsels.len()).max(1)),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
         Ok(Self {
-            table,
+            table: Arc::clone(&table.files),
             columns: columns.into(),
             morsels: morsels.into(),
             row_groups: row_groups.len(),
@@ -141,17 +142,9 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();
-        let batches = self.read(partition, (partition..).step_by(self.partitions())).map(move |batch| {
-            let batch = batch?;
-            let columns = batch
-                .columns()
-                .iter()
-                .zip(&schema.fields)
-                .map(|(column, field)| conform(column, field.data_type()));
-            let columns = columns.collect::<Result<_, _>>().map_err(external)?;
-            let options = RecordBatchOptions::new().with_row_count(Some(batch.num_rows()));
-            Ok(RecordBatch::try_new_with_options(Arc::clone(&schema), columns, &options)?)
-        });
+        let batches = self
+            .read(partition, (partition..).step_by(self.partitions()))
+            .map(move |batch| batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema)));
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             futures::stream::iter(batches),

@@ -5,7 +5,7 @@ mod prune;
 
 use std::sync::Arc;
 
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{Schema, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider, UrlTableFactory};
 use datafusion::error::Result;
@@ -21,20 +21,32 @@ use crate::error::external;
 #[derive(Debug)]
 pub(crate) struct FileTable {
     files: Arc<ParquetTable>,
+    /// With its names in lower case.
+    schema: SchemaRef,
 }
 
 impl FileTable {
     pub fn open(path: &str, threads: usize) -> Result<Self> {
         let files =
             find_files(path).and_then(|paths| ParquetTable::open(&paths, threads)).map_err(external)?;
-        Ok(Self { files: Arc::new(files) })
+        let lower = files
+            .schema()
+            .fields
+            .iter()
+            .map(|field| field.as_ref().clone().with_name(field.name().to_lowercase()));
+        Ok(Self { schema: Arc::new(Schema::new(lower.collect::<Vec<_>>())), files: Arc::new(files) })
+    }
+
+    /// The names of the columns as the files spell them.
+    pub fn spellings(&self) -> impl Iterator<Item = &str> {
+        self.files.schema().fields.iter().map(|field| field.name().as_str())
     }
 }
 
 #[async_trait]
 impl TableProvider for FileTable {
     fn schema(&self) -> SchemaRef {
-        Arc::clone(self.files.schema())
+        Arc::clone(&self.schema)
     }
 
     fn table_type(&self) -> TableType {
@@ -54,9 +66,9 @@ impl TableProvider for FileTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let columns = projection.cloned().unwrap_or_else(|| (0..self.schema().fields.len()).collect());
-        let row_groups = prune::row_groups(&self.files, filters, state);
+        let row_groups = prune::row_groups(self, filters, state);
         let threads = state.config().target_partitions();
-        Ok(Arc::new(ScanExec::new(Arc::clone(&self.files), columns, &row_groups, threads)?))
+        Ok(Arc::new(ScanExec::new(self, columns, &row_groups, threads)?))
     }
 }
 

@@ -55,7 +55,7 @@ impl Hybrid {
     fn start_run(&mut self) -> Option<()> {
         let (header, length) = super::varint(&self.bytes[self.next_run..])?;
         self.next_run += length;
-        let (count, rest) = (header >> 1, &self.bytes[self.next_run..]);
+        let (count, rest) = (u32::try_from(header).ok()? as usize >> 1, &self.bytes[self.next_run..]);
         if header & 1 == 1 {
             // Some writers end the last run where its values do, not at a whole group.
             let length = (count * self.width).min(rest.len());

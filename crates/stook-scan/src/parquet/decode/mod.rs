@@ -1,8 +1,9 @@
-//! Our decoder for flat columns whose pages are plain or dictionary-encoded.
+//! Our decoder for flat columns whose pages are plain, dictionary codes or integer deltas.
 //!
 //! It differs from the stock reader in what it does not do: codes are not replaced by their
 //! values, and small decimals are not widened.
 
+mod delta;
 mod hybrid;
 mod plain;
 mod snappy;
@@ -22,6 +23,7 @@ use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::source::Source;
 use crate::error::Cause;
+use delta::Delta;
 use hybrid::Hybrid;
 use plain::Plain;
 
@@ -34,9 +36,9 @@ fn cut_short() -> Cause {
 
 /// The integer at the front of `bytes`, stored seven bits to a byte, and the bytes that it takes.
 #[inline(always)]
-fn varint(bytes: &[u8]) -> Option<(usize, usize)> {
-    let length = 1 + bytes.iter().take(5).position(|&byte| byte < 0x80)?;
-    Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | usize::from(byte & 0x7f)), length))
+fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    let length = 1 + bytes.iter().take(10).position(|&byte| byte < 0x80)?;
+    Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f)), length))
 }
 
 /// Decodes one column of one row group.
@@ -64,6 +66,7 @@ struct DataPage {
 enum Values {
     Plain(Bytes),
     Codes(Hybrid),
+    Deltas(Delta),
 }
 
 pub(super) enum Next {
@@ -184,6 +187,13 @@ impl ChunkDecoder {
         };
         let values = match encoding {
             Encoding::PLAIN => Values::Plain(bytes),
+            Encoding::DELTA_BINARY_PACKED if self.plain.little_endian_size().is_some() => {
+                match Delta::new(bytes) {
+                    Some(delta) => Values::Deltas(delta),
+                    // Right for a page of NULLs alone; any other then ends before its values do.
+                    None => Values::Plain(Bytes::new()),
+                }
+            }
             // A page of NULLs may lack even the byte that holds the codes' width.
             Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY => match bytes.first() {
                 Some(&width) => Values::Codes(Hybrid::new(bytes.slice(1..), width)?),
@@ -207,6 +217,10 @@ impl ChunkDecoder {
         }
         match &mut page.values {
             Values::Plain(bytes) => self.plain.read(bytes, count, rows_left, nulls),
+            Values::Deltas(delta) => {
+                let bytes = self.plain.little_endian_size().and_then(|size| delta.read(count, size));
+                self.plain.read(&mut bytes.ok_or_else(cut_short)?, count, rows_left, nulls)
+            }
             Values::Codes(hybrid) => {
                 let dictionary =
                     self.dictionary.clone().ok_or("a page has codes but there is no dictionary")?;

@@ -62,6 +62,11 @@ impl Plain {
         &self.data_type
     }
 
+    /// The size of a value, if it is stored as the machine holds it.
+    pub fn little_endian_size(&self) -> Option<usize> {
+        self.data_type.primitive_width().filter(|_| matches!(self.stored, Stored::LittleEndian))
+    }
+
     /// Takes `count` values from the front of `page`, which holds at most `rows_left`, and places
     /// them around `nulls`.
     pub fn read(

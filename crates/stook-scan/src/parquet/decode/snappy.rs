@@ -47,6 +47,7 @@ static TAGS: [Tag; 256] = {
 /// Replaces `output` by the decompressed bytes. Returns nothing if the stream is damaged.
 pub(super) fn decompress(input: &[u8], output: &mut Vec<u8>, simd: Level) -> Option<()> {
     let (length, read) = super::varint(input)?;
+    let length = u32::try_from(length).ok().filter(|_| read <= 5)? as usize;
     if length / LONGEST_COPY > input.len() / 3 {
         return None;
     }

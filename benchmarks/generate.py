@@ -1,0 +1,94 @@
+"""Writes seeded Parquet data for the benchmarks, and the README's sample."""
+
+import argparse
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+FILE_ROWS = 10_000_000
+TOWNS = 412
+
+
+@dataclass(frozen=True)
+class DataSet:
+    rows: int
+    # Makes some rows of a set that has the given number in all.
+    make: Callable[[np.random.Generator, int, int], pa.Table]
+
+
+def town_names() -> pa.Array:
+    """Invented names of 5 to 18 bytes, the same for every seed."""
+    starts = ["Al", "Bre", "Cor", "Dun", "El", "Fär", "Glen", "Hol", "Ist", "Jor", "Kil", "Lun", "Mor", "Nør", "Os", "Pen", "Quar", "Ros", "Sul", "Tor", "Ul"]
+    middles = ["", "an", "ing", "emouth-upon"]
+    ends = ["by", "ford", "wick", "stad", "ton"]
+    names = [start + middle + end for start in starts for middle in middles for end in ends]
+    return pa.array(names[:TOWNS])
+
+
+def readings(rng: np.random.Generator, names: pa.Array, station: np.ndarray) -> pa.Table:
+    """Temperatures, as DECIMAL(5,2), around a mean that depends on the station."""
+    degrees = np.round(rng.normal(station % 41 - 10, 10), 1)
+    return pa.table({"station": names, "measure": pa.array(degrees).cast(pa.decimal128(5, 2))})
+
+
+def few_stations(rng: np.random.Generator, rows: int, _total: int) -> pa.Table:
+    station = rng.integers(TOWNS, size=rows)
+    return readings(rng, town_names().take(station), station)
+
+
+def many_stations(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
+    station = rng.integers(total // 10 + 1, size=rows)
+    number = pa.array(station // TOWNS).cast(pa.string())
+    return readings(
+        rng, pc.binary_join_element_wise(town_names().take(station % TOWNS), number, " "), station
+    )
+
+
+def visits(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
+    """One user for every five rows. A third of the visits are by regulars, on a Zipf curve."""
+    users = total // 5 + 1
+    user = np.where(rng.random(rows) < 1 / 3, rng.zipf(1.1, rows) % users, rng.integers(users, size=rows))
+    ids = np.random.default_rng(0).integers(-(2**63), 2**63, size=users)
+    return pa.table(
+        {
+            "user_id": ids[user],
+            "region": (user % 200).astype(np.int32),
+            "day": rng.integers(20_000, 20_365, size=rows, dtype=np.int32).astype("datetime64[D]"),
+            "spent": np.round(rng.exponential(20, rows), 2),
+        }
+    )
+
+
+DATA_SETS = {
+    "few_stations": DataSet(100_000_000, few_stations),
+    "many_stations": DataSet(50_000_000, many_stations),
+    "visits": DataSet(40_000_000, visits),
+}
+
+
+def write(name: str, folder: Path, scale: float, seed: int) -> None:
+    data_set, rng = DATA_SETS[name], np.random.default_rng(seed)
+    total = round(data_set.rows * scale)
+    folder.mkdir(parents=True)
+    for index, start in enumerate(range(0, total, FILE_ROWS)):
+        table = data_set.make(rng, min(FILE_ROWS, total - start), total)
+        pq.write_table(table, folder / f"part-{index}.parquet")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=DATA_SETS)
+    parser.add_argument("folder", type=Path, help="a folder that does not exist yet")
+    parser.add_argument("--scale", type=float, default=1, help="a factor on the number of rows")
+    parser.add_argument("--seed", type=int, default=1)
+    arguments = parser.parse_args()
+    write(arguments.name, arguments.folder, arguments.scale, arguments.seed)
+
+
+if __name__ == "__main__":
+    main()

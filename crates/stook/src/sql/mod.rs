@@ -1,0 +1,14 @@
+//! Where our SQL differs from DataFusion's. Each rule sits where every path of a query meets it.
+
+mod dialect;
+mod distinct;
+mod mixed;
+mod numbers;
+mod planner;
+mod statement;
+
+pub(crate) use distinct::guard_distinct_rewrite;
+pub(crate) use mixed::FloatsWin;
+pub(crate) use numbers::NumberRules;
+pub(crate) use planner::Planner;
+pub(crate) use statement::{Spellings, parse};

@@ -1,0 +1,115 @@
+//! Parses a statement. Names match in any letter case, so they are planned in lower case and get
+//! their spelling back in the result.
+
+use std::collections::HashMap;
+use std::ops::ControlFlow;
+
+use datafusion::common::plan_err;
+use datafusion::error::Result;
+use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast::VisitMut;
+use datafusion::sql::sqlparser::dialect::DuckDbDialect;
+use datafusion::sql::sqlparser::keywords::Keyword;
+use datafusion::sql::sqlparser::parser::ParserError;
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+
+use super::dialect::Rewriter;
+
+const MAX_BRACKETS: usize = 64;
+const MAX_DEPTH: usize = 1000;
+
+/// How names are spelled, by their lower case.
+#[derive(Debug, Default)]
+pub(crate) struct Spellings {
+    /// Names given with AS, which outrank a column's.
+    aliases: HashMap<String, String>,
+    others: HashMap<String, String>,
+}
+
+impl Spellings {
+    pub fn add_column(&mut self, name: &str) {
+        self.others.insert(name.to_lowercase(), name.into());
+    }
+
+    pub fn of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.aliases.get(name).or(self.others.get(name)).map_or(name, String::as_str)
+    }
+}
+
+pub(crate) fn parse(sql: &str) -> Result<(Statement, Spellings)> {
+    let dialect = DuckDbDialect {};
+    let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
+    check_nesting(&tokens)?;
+    let spellings = lower_names(&mut tokens);
+    let mut statements = DFParserBuilder::new(tokens)
+        .with_recursion_limit(4 * MAX_BRACKETS)
+        .with_dialect(&dialect)
+        .build()?
+        .parse_statements()?;
+    let (Some(mut statement), None) = (statements.pop_front(), statements.pop_front()) else {
+        return plan_err!("expected one SQL statement");
+    };
+    let mut inner = &mut statement;
+    while let Statement::Explain(explain) = inner {
+        inner = &mut explain.statement;
+    }
+    if let Statement::Statement(query) = inner {
+        let ControlFlow::Continue(()) = query.visit(&mut Rewriter);
+    }
+    Ok((statement, spellings))
+}
+
+/// Each bracket, and each operator of a chain such as `a + b + c`, is a level of recursion in
+/// planning. This counts them from above, before anything recurses.
+fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
+    // For each open bracket: the operators since its last comma, and the deepest bracket among them.
+    let mut levels = vec![(0, 0)];
+    for token in tokens {
+        let count = levels.len();
+        let (operators, inner) = levels.last_mut().expect("the outermost level");
+        match &token.token {
+            Token::LParen | Token::LBracket | Token::LBrace => levels.push((0, 0)),
+            Token::RParen | Token::RBracket | Token::RBrace if count > 1 => {
+                let depth = *operators + *inner + 1;
+                levels.pop();
+                levels[count - 2].1 = levels[count - 2].1.max(depth);
+            }
+            Token::Comma => *operators = 0,
+            Token::Word(word) if word.keyword == Keyword::WHEN => *operators = 0,
+            Token::Word(word) => *operators += usize::from(word.keyword != Keyword::NoKeyword),
+            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
+            _ => *operators += 1,
+        }
+        if levels.len() > MAX_BRACKETS
+            || levels.last().is_some_and(|(operators, inner)| operators + inner > MAX_DEPTH)
+        {
+            let at = token.span.start;
+            return plan_err!(
+                "the SQL nests more deeply than {MAX_BRACKETS} brackets or {MAX_DEPTH} operators{at}"
+            );
+        }
+    }
+    Ok(())
+}
+
+fn lower_names(tokens: &mut [TokenWithSpan]) -> Spellings {
+    let mut spellings = Spellings::default();
+    let mut before = Keyword::NoKeyword;
+    for token in tokens.iter_mut().filter(|token| !matches!(token.token, Token::Whitespace(_))) {
+        let Token::Word(word) = &mut token.token else {
+            before = Keyword::NoKeyword;
+            continue;
+        };
+        let is_path = matches!(before, Keyword::FROM | Keyword::JOIN) && word.value.contains(['.', '/', '*']);
+        if !is_path {
+            let lower = word.value.to_lowercase();
+            let spelled = std::mem::replace(&mut word.value, lower);
+            // A type's name follows AS too, but is a keyword.
+            let is_alias = before == Keyword::AS && word.keyword == Keyword::NoKeyword;
+            let names = if is_alias { &mut spellings.aliases } else { &mut spellings.others };
+            names.entry(word.value.clone()).or_insert(spelled);
+        }
+        before = word.keyword;
+    }
+    spellings
+}
