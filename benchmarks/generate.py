@@ -23,7 +23,7 @@ class DataSet:
 
 def town_names() -> pa.Array:
     """Invented names of 5 to 18 bytes, the same for every seed."""
-    starts = ["Al", "Bre", "Cor", "Dun", "El", "Fär", "Glen", "Hol", "Ist", "Jor", "Kil", "Lun", "Mor", "Nør", "Os", "Pen", "Quar", "Ros", "Sul", "Tor", "Ul"]
+    starts = [first + rest for first in "BDFHKLM" for rest in ("al", "ør", "unst")]
     middles = ["", "an", "ing", "emouth-upon"]
     ends = ["by", "ford", "wick", "stad", "ton"]
     names = [start + middle + end for start in starts for middle in middles for end in ends]

@@ -19,6 +19,8 @@ SEEDS = range(*map(int, os.environ.get("STOOK_SEEDS", "0:25").split(":")))
 QUERIES = 12
 
 NUMBERS = ["small", "wide", "price", "ratio"]
+FINITE = ["small", "wide", "price"]
+EXACT = [*FINITE, "word", "day"]
 COLUMNS = [*NUMBERS, "word", "url", "day", "flag"]
 KEYS = [
     *COLUMNS,
@@ -113,9 +115,29 @@ def write_files(rng, table, folder):
 
 
 def random_aggregate(rng):
-    function = rng.choice(["count", "sum", "avg", "min", "max"])
-    argument = rng.choice(ARGUMENTS if function in ("sum", "avg") else COLUMNS + ARGUMENTS)
-    call = rng.choice([f"{function}({argument})"] * 5 + [f"{function}(DISTINCT {argument})", "count(*)"])
+    number, other, anything = rng.choice(ARGUMENTS), rng.choice(FINITE), rng.choice(COLUMNS + ARGUMENTS)
+    distinct, order = rng.choice(["", "", "", "DISTINCT "]), rng.choice(["", " DESC", " NULLS FIRST"])
+    common = [
+        "count(*)",
+        f"{rng.choice(['sum', 'avg'])}({distinct}{number})",
+        f"{rng.choice(['count', 'min', 'max'])}({distinct}{anything})",
+    ]
+    # Each has one right answer: rows that tie in an order have equal values.
+    rare = [
+        f"{rng.choice(['var_samp', 'var_pop', 'stddev', 'stddev_pop'])}({distinct}{other})",
+        f"{rng.choice(['covar_samp', 'covar_pop'])}(small, {rng.choice(['small', 'price'])})",
+        f"median({distinct}CAST({other} AS DOUBLE))",
+        f"quantile_cont(small, {rng.choice(['0.1', '[0, 0.25, 1]'])})",
+        f"quantile_disc({rng.choice(EXACT)}, {rng.choice(['0.3', '0.99', '[0, 0.5]'])})",
+        f"{rng.choice(['min', 'max'])}({rng.choice(EXACT)}, {rng.randint(1, 4)})",
+        f"{rng.choice(['arg_min', 'arg_max'])}(length(url), url)",
+        f"{rng.choice(['first', 'last', 'any_value'])}(word ORDER BY day{order}, word)",
+        f"{rng.choice(['bool_and', 'bool_or'])}({rng.choice(CONDITIONS)})",
+        f"{rng.choice(['bit_and', 'bit_or', 'bit_xor'])}({distinct}{rng.choice(['small', 'wide'])})",
+        f"list({distinct}day ORDER BY day{order})",
+        f"string_agg({distinct}word, '/' ORDER BY word{order})",
+    ]
+    call = rng.choice(rng.choice([common, common, rare]))
     return call + (f" FILTER (WHERE {rng.choice(CONDITIONS)})" if rng.random() < 0.15 else "")
 
 
@@ -126,7 +148,7 @@ def random_query(rng):
     sql = f"SELECT {', '.join(keys + values)} FROM t{rng.choice(['', where])}"
     if keys:
         sets = (
-            [f"ROLLUP ({', '.join(keys)})", f"CUBE ({', '.join(keys)})"] if set(keys) <= set(COLUMNS) else []
+            [f"ROLLUP ({', '.join(keys)})", f"CUBE ({', '.join(keys)})"]
         )
         sql += f" GROUP BY {rng.choice([', '.join(keys)] * 3 + sets)}"
         sql += rng.choice(["", "", "", " HAVING count(*) > 1"])
@@ -135,6 +157,8 @@ def random_query(rng):
 
 def comparable(table):
     def value(it):
+        if isinstance(it, list):
+            return (1, [value(round(item, 7) if isinstance(item, float) else item) for item in it])
         if isinstance(it, float):
             return (2, 0) if math.isnan(it) else (1, it)
         return (0, 0) if it is None else (1, it)

@@ -104,6 +104,36 @@ def test_the_writers_own_layouts_do_not_matter(tmp_path):
     assert rows(result) == [("a", 4), ("b", 8), (None, 5)]
 
 
+def test_nested_and_dictionary_columns_of_different_writers(tmp_path):
+    last_day = dt.datetime(9999, 12, 31)
+    for name, text, items in [("a", pa.string(), pa.list_), ("b", pa.large_string(), pa.large_list)]:
+        table = {
+            "tags": pa.array([["x"], []], items(text)),
+            "row": pa.array(
+                [{"name": "n", "until": last_day}] * 2, pa.struct({"name": text, "until": pa.timestamp("us")})
+            ),
+            "flag": pa.array([True, False]).dictionary_encode(),
+            "ratio": pa.array([1.0, float("nan")]).dictionary_encode(),
+            "unused": pa.array([1, 2]).cast(pa.string() if name == "a" else pa.int8()),
+        }
+        pq.write_table(pa.table(table), tmp_path / name, use_deprecated_int96_timestamps=True)
+    result = query(f"SELECT tags, row, flag, count(*) FROM '{tmp_path}' WHERE ratio > 5 GROUP BY ALL")
+    assert rows(result) == [([], {"name": "n", "until": last_day}, False, 2)]
+    assert b"no type holds both" in run(f"SELECT max(unused) FROM '{tmp_path}'").stderr
+
+
+def test_names_that_differ_only_in_case_stay_apart(tmp_path):
+    pq.write_table(pa.table({"a": [1], "A": [100]}), tmp_path / "1")
+    pq.write_table(pa.table({"A": [100], "a": [1]}), tmp_path / "2")
+    assert rows(query(f"SELECT sum(a), sum(a_1) FROM '{tmp_path}'")) == [(2, 200)]
+
+
+def test_an_interval_is_refused_rather_than_read_without_its_months(tmp_path):
+    duckdb.sql(f"COPY (SELECT INTERVAL 2 MONTH AS span, 1 AS n) TO '{tmp_path}/a.parquet'")
+    assert b"column 'span': Parquet's INTERVAL" in run(f"SELECT span FROM '{tmp_path}'").stderr
+    assert rows(query(f"SELECT sum(n) FROM '{tmp_path}'")) == [(1,)]
+
+
 def damage(path, old, new):
     whole = path.read_bytes()
     assert old in whole

@@ -19,9 +19,9 @@ pub struct Tuning {
     pub direct_cells: usize,
     /// Tables of up to this many groups are merged by one thread, with no partitioning.
     pub serial_merge_groups: usize,
-    /// Partitions are merged together until they hold this many rows, so that result batches are
+    /// Partitions are merged together until they hold this many bytes, so that result batches are
     /// not tiny.
-    pub task_rows: usize,
+    pub task_bytes: usize,
     /// The bits of each hash that are kept. Clearing some makes keys collide.
     pub hash_mask: u64,
     /// The vector instructions to use.
@@ -40,7 +40,7 @@ impl Default for Tuning {
             sweep_bytes: 600 << 20,
             direct_cells: 1 << 20,
             serial_merge_groups: 4096,
-            task_rows: 16384,
+            task_bytes: 256 << 10,
             hash_mask: u64::MAX,
             simd: Level::new(),
         }

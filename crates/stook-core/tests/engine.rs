@@ -22,7 +22,7 @@ fn random_tuning(rng: &mut Rng) -> Tuning {
         sweep_bytes: rng.choice([1, 20_000, 1 << 30]).unwrap(),
         direct_cells: rng.choice([0, 50, 1 << 20]).unwrap(),
         serial_merge_groups: rng.choice([0, 4096]).unwrap(),
-        task_rows: rng.choice([1, 1000]).unwrap(),
+        task_bytes: rng.choice([1, 10_000]).unwrap(),
         hash_mask: rng.choice([u64::MAX, u64::MAX, u64::MAX, 0xf000_0000_0000_0003, 0x0f]).unwrap(),
         simd: rng.choice(support::levels::levels()).unwrap(),
     }
@@ -139,7 +139,7 @@ fn integers(values: impl Iterator<Item = i64>) -> RecordBatch {
 }
 
 fn small_table() -> Tuning {
-    Tuning { chunk_rows: 64, table_bytes: 32_000, task_rows: 1, ..Tuning::default() }
+    Tuning { chunk_rows: 64, table_bytes: 32_000, task_bytes: 1, ..Tuning::default() }
 }
 
 #[test]

@@ -1,11 +1,25 @@
 //! Finds the files that a path stands for.
 
 use std::collections::BTreeSet;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
+use walkdir::{DirEntry, WalkDir};
 
 use crate::{Error, Result};
+
+/// How the names start of what Hive, Spark and Impala leave beside their data.
+const MARKERS: &[&str] = &[
+    "_SUCCESS",
+    "_temporary",
+    "_tmp.",
+    "_metadata",
+    "_common_metadata",
+    "_spark_metadata",
+    "_started_",
+    "_committed_",
+    "_impala_insert_staging",
+];
 
 /// The data files of a file, a folder or a glob, in order of name.
 ///
@@ -16,15 +30,15 @@ pub fn find_files(path: &str) -> Result<Vec<PathBuf>> {
     if Path::new(path).exists() {
         add_files(Path::new(path), &mut files)?;
     } else {
-        // To the glob crate a last `**` means folders alone.
-        let pattern = if path.ends_with("**") { format!("{path}/*") } else { path.to_owned() };
-        let named: Vec<_> = Path::new(path).iter().collect();
-        for found in glob::glob(&pattern).map_err(|error| Error::unreadable(Path::new(path), error))? {
-            let found = found.map_err(|error| Error::unreadable(error.path(), error.error()))?;
-            if found.iter().all(|name| named.contains(&name) || is_data(name)) {
-                add_files(&found, &mut files)?;
-            }
+        let mut found = vec![PathBuf::new()];
+        for part in Path::new(path) {
+            found = found
+                .iter()
+                .map(|folder| matches(folder, &part.to_string_lossy()))
+                .collect::<Result<Vec<_>>>()?
+                .concat();
         }
+        found.iter().try_for_each(|found| add_files(found, &mut files))?;
     }
     if files.is_empty() {
         return Err(Error::NoFiles(path.to_owned()));
@@ -32,20 +46,39 @@ pub fn find_files(path: &str) -> Result<Vec<PathBuf>> {
     Ok(files.into_iter().collect())
 }
 
-fn add_files(root: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
-    let entries = WalkDir::new(root).follow_links(true).into_iter();
-    for entry in entries.filter_entry(|entry| entry.depth() == 0 || is_data(entry.file_name())) {
-        let entry = entry.map_err(|error| Error::unreadable(root, error))?;
-        if !entry.file_type().is_dir() {
-            files.insert(entry.into_path());
-        }
+/// What one part of a glob matches in a folder. The glob crate's own walk passes over names that
+/// are not UTF-8.
+fn matches(folder: &Path, part: &str) -> Result<Vec<PathBuf>> {
+    if !part.contains(['*', '?', '[']) {
+        let path = folder.join(part);
+        return Ok(match path.try_exists() {
+            Err(error) if error.kind() != ErrorKind::NotADirectory => {
+                return Err(Error::unreadable(&path, error));
+            }
+            exists => exists.unwrap_or(false).then_some(path).into_iter().collect(),
+        });
     }
+    let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
+    let pattern = glob::Pattern::new(part).map_err(|error| Error::unreadable(&folder.join(part), error))?;
+    let is_match = |entry: &DirEntry| match part {
+        "**" => entry.file_type().is_dir(),
+        _ => entry.depth() == 1 && pattern.matches(&entry.file_name().to_string_lossy()),
+    };
+    let entries = walk(folder, if part == "**" { usize::MAX } else { 1 })?;
+    Ok(entries.into_iter().filter(is_match).map(DirEntry::into_path).collect())
+}
+
+fn add_files(root: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
+    let entries = walk(root, usize::MAX)?.into_iter();
+    files.extend(entries.filter(|entry| !entry.file_type().is_dir()).map(DirEntry::into_path));
     Ok(())
 }
 
-fn is_data(name: &std::ffi::OsStr) -> bool {
-    let name = name.to_string_lossy();
-    // `_SUCCESS` and `_temporary` are markers; `_id=7` and `_2024.parquet` are data.
-    let is_marker = name.starts_with('_') && !name.contains('=') && !name.ends_with(".parquet");
-    !name.starts_with('.') && !is_marker
+fn walk(root: &Path, depth: usize) -> Result<Vec<DirEntry>> {
+    let is_data =
+        |name: &str| !name.starts_with('.') && !MARKERS.iter().any(|marker| name.starts_with(marker));
+    let entries = WalkDir::new(root).max_depth(depth).follow_links(true).into_iter();
+    let entries =
+        entries.filter_entry(|entry| entry.depth() == 0 || is_data(&entry.file_name().to_string_lossy()));
+    entries.collect::<Result<_, _>>().map_err(|error| Error::unreadable(root, error))
 }

@@ -1,12 +1,12 @@
 //! Unites the columns of many files by name.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, Schema, SchemaRef};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
 
 use crate::error::Cause;
 use crate::{Error, Result};
@@ -14,45 +14,66 @@ use crate::{Error, Result};
 /// The columns of the files seen so far.
 #[derive(Debug, Default)]
 pub(crate) struct Union {
-    columns: Vec<(String, DataType)>,
-    by_name: HashMap<String, usize>,
+    columns: Vec<Column>,
+    /// The columns that have each name, in any letter case. A file may repeat one.
+    by_name: HashMap<String, Vec<usize>>,
+}
+
+#[derive(Debug)]
+struct Column {
+    spelling: String,
+    data_type: DataType,
+    conflict: Option<Error>,
 }
 
 impl Union {
     /// Adds a file's columns. Returns the position in the union of each.
-    pub fn add(&mut self, path: &Path, schema: &Schema) -> Result<Vec<usize>> {
-        let mut positions = Vec::with_capacity(schema.fields.len());
-        let mut repeats = HashMap::new();
-        for field in &schema.fields {
-            // Names match in any letter case, so a repeat within a file needs another name.
-            let mut name = field.name().clone();
-            while let Some(count) = repeats.get_mut(&name.to_lowercase()) {
-                *count += 1;
-                name = format!("{name}_{count}");
+    pub fn add(&mut self, path: &Path, schema: &Schema) -> Vec<usize> {
+        let (mut positions, mut taken) = (vec![None; schema.fields.len()], HashSet::new());
+        // Names that are spelled alike are paired first.
+        for exactly in [true, false] {
+            for (field, position) in schema.fields.iter().zip(&mut positions).filter(|(_, it)| it.is_none()) {
+                let mut known = self.by_name.get(&field.name().to_lowercase()).into_iter().flatten().copied();
+                *position = known
+                    .find(|&it| (!exactly || self.columns[it].spelling == *field.name()) && taken.insert(it));
             }
-            repeats.insert(name.to_lowercase(), 0_usize);
-
-            let found = table_type(field.data_type());
-            let position = *self.by_name.entry(name.to_lowercase()).or_insert(self.columns.len());
-            match self.columns.get_mut(position) {
-                None => self.columns.push((name, found)),
-                Some((_, before)) => {
-                    *before = common_type(before, &found).ok_or_else(|| Error::TypeConflict {
-                        column: name,
+        }
+        let place = |(field, position): (&FieldRef, Option<usize>)| {
+            let (spelling, found) = (field.name().clone(), table_type(field.data_type()));
+            let Some(position) = position else {
+                self.by_name.entry(spelling.to_lowercase()).or_default().push(self.columns.len());
+                self.columns.push(Column { spelling, data_type: found, conflict: None });
+                return self.columns.len() - 1;
+            };
+            let Column { data_type, conflict, .. } = &mut self.columns[position];
+            match common_type(data_type, &found) {
+                Some(common) => *data_type = common,
+                None => {
+                    conflict.get_or_insert(Error::TypeConflict {
+                        column: spelling,
                         path: path.to_owned(),
                         found,
-                        before: before.clone(),
-                    })?;
+                        before: data_type.clone(),
+                    });
                 }
             }
-            positions.push(position);
-        }
-        Ok(positions)
+            position
+        };
+        schema.fields.iter().zip(positions).map(place).collect()
     }
 
-    pub fn finish(self) -> SchemaRef {
-        let fields = self.columns.into_iter().map(|(name, data_type)| Field::new(name, data_type, true));
-        Arc::new(Schema::new(fields.collect::<Vec<_>>()))
+    /// The schema, and for each column the error that reading it is, if files disagree about it.
+    pub fn finish(self) -> (SchemaRef, Vec<Option<Error>>) {
+        let mut taken = HashSet::new();
+        let (fields, conflicts): (Vec<_>, _) = (self.columns.into_iter())
+            .map(|Column { spelling, data_type, conflict }| {
+                let mut names = std::iter::once(spelling.clone())
+                    .chain((1..).map(|repeat| format!("{spelling}_{repeat}")));
+                let name = names.find(|name| taken.insert(name.to_lowercase())).expect("endless names");
+                (Field::new(name, data_type, true), conflict)
+            })
+            .unzip();
+        (Arc::new(Schema::new(fields)), conflicts)
     }
 }
 
@@ -65,6 +86,10 @@ pub(crate) fn table_type(data_type: &DataType) -> DataType {
         Utf8 | Utf8View => LargeUtf8,
         Binary | BinaryView => LargeBinary,
         Float16 => Float32,
+        List(ref item) | LargeList(ref item) => DataType::new_list(table_type(item.data_type()), true),
+        Struct(ref fields) => {
+            Struct(fields.iter().map(|it| Field::new(it.name(), table_type(it.data_type()), true)).collect())
+        }
         Decimal32(precision, scale) | Decimal64(precision, scale) | Decimal256(precision @ ..=38, scale) => {
             Decimal128(precision, scale)
         }
@@ -104,10 +129,17 @@ fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
             }
         }
         _ if (a.is_floating() || b.is_floating()) && is_number(a) && is_number(b) => Float64,
-        (List(a), List(b)) => List(Arc::new(Field::new_list_field(
-            common_type(&table_type(a.data_type()), &table_type(b.data_type()))?,
-            true,
-        ))),
+        (Time32(a) | Time64(a), Time32(b) | Time64(b)) => match *a.max(b) {
+            unit @ (TimeUnit::Second | TimeUnit::Millisecond) => Time32(unit),
+            unit => Time64(unit),
+        },
+        (List(a), List(b)) => DataType::new_list(common_type(a.data_type(), b.data_type())?, true),
+        (Struct(a), Struct(b)) if a.iter().map(|it| it.name()).eq(b.iter().map(|it| it.name())) => {
+            let field = |(a, b): (&FieldRef, &FieldRef)| {
+                Some(Field::new(a.name(), common_type(a.data_type(), b.data_type())?, true))
+            };
+            Struct(a.iter().zip(b).map(field).collect::<Option<Vec<_>>>()?.into())
+        }
         _ => {
             let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(a)?, digits(b)?);
             let scale = scale_a.max(scale_b);

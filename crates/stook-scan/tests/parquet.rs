@@ -6,7 +6,9 @@ mod levels;
 #[allow(dead_code)]
 mod random;
 
+use std::ffi::OsStr;
 use std::fs::File;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -264,5 +266,8 @@ fn a_path_stands_for_every_data_file_below_it() {
     assert_eq!(find("/**/*.parquet"), "_b.parquet a.parquet x/y/c.parquet");
     assert_eq!(find("/_temporary/*"), "_temporary/d.parquet");
     assert_eq!(find("/[z]"), "[z]/e");
+    std::fs::create_dir(folder.path().join("_2024")).unwrap();
+    File::create(folder.path().join("_2024").join(OsStr::from_bytes(b"caf\xe9.odd"))).unwrap();
+    assert_eq!(find("/**/*.odd"), "_2024/caf\u{fffd}.odd");
     assert!(find_files(&format!("{root}/*.csv")).unwrap_err().to_string().starts_with("no file matches"));
 }

@@ -80,6 +80,7 @@ impl Session {
         let (statement, mut spellings) = sql::parse(sql)?;
         let stream = self.runtime.block_on(async {
             let plan = self.context.state().statement_to_plan(statement).await?;
+            sql::check_plan(&plan)?;
             add_column_spellings(&plan, &mut spellings)?;
             self.context.execute_logical_plan(plan).await?.execute_stream().await
         })?;
@@ -93,6 +94,8 @@ impl Session {
 
 fn new_state(threads: usize, tuning: Tuning) -> SessionState {
     let mut config = SessionConfig::new().with_target_partitions(threads);
+    // Without a zone, TIMESTAMPTZ would be a local time.
+    config.options_mut().execution.time_zone = Some("UTC".into());
     let parser = &mut config.options_mut().sql_parser;
     parser.map_string_types_to_utf8view = false;
     parser.parse_float_as_decimal = true;

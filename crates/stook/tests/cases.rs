@@ -22,7 +22,7 @@ fn sessions() -> Vec<Session> {
         partition_bits: 2,
         sweep_bytes: 5000,
         serial_merge_groups: 0,
-        task_rows: 1,
+        task_bytes: 1,
         ..Tuning::default()
     };
     let session = |(threads, tuning)| {
@@ -65,6 +65,12 @@ fn write_file(session: &Session, path: &Path, sql: &str) {
     writer.close().unwrap();
 }
 
+/// Whether the statement has an ORDER BY outside all brackets.
+fn is_ordered(sql: &str) -> bool {
+    sql.rsplit_once("ORDER BY")
+        .is_some_and(|(_, rest)| rest.matches('(').count() == rest.matches(')').count())
+}
+
 fn check(cases: &str) {
     let (sessions, folder) = (sessions(), tempfile::tempdir().unwrap());
     let cases = cases.replace("$DIR", folder.path().to_str().unwrap());
@@ -83,7 +89,7 @@ fn check(cases: &str) {
             (directive("error: "), directive("shows: "), directive("columns: ").is_some());
         for (index, session) in sessions.iter().enumerate() {
             let mut found = answer(session, sql, wants_names);
-            if let Some(lines) = found.as_mut().ok().filter(|_| !sql.contains("ORDER BY")) {
+            if let Some(lines) = found.as_mut().ok().filter(|_| !is_ordered(sql)) {
                 lines.sort();
                 expected.sort();
             }
@@ -110,4 +116,4 @@ macro_rules! cases {
         }
     )+};
 }
-cases!(files, grouping, keys, names, numbers, plans, windows);
+cases!(aggregates, dialect, files, grouping, keys, names, numbers, plans, windows);

@@ -15,10 +15,10 @@ const MAX_WIDTH: usize = 120;
 
 type Row = Vec<String>;
 
-pub fn write(result: QueryResult, out: &mut impl Write) -> Result<(), Failure> {
+pub fn write(mut result: QueryResult, out: &mut impl Write) -> Result<(), Failure> {
     let schema = result.schema();
     if schema.fields.is_empty() {
-        return Ok(result.map(|batch| batch.map(drop)).collect::<Result<(), _>>()?);
+        return Ok(result.try_for_each(|batch| batch.map(drop))?);
     }
     if schema.fields.iter().map(|field| field.name()).eq(["plan_type", "plan"]) {
         return write_plan(result, out);

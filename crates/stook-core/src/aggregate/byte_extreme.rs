@@ -7,6 +7,7 @@ use arrow::array::{Array, ArrayRef, LargeBinaryArray, new_null_array};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, SortField};
 
+use super::lists::ASCENDING;
 use super::{Accumulator, Function, plain_type};
 use crate::column::{conform, real_nulls};
 use crate::{Result, unify_floats, varying};
@@ -21,7 +22,9 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let layout = varying::widest(&result);
     let converter = match varying::is_bytes(&layout) {
         true => None,
-        false => Some(Arc::new(RowConverter::new(vec![SortField::new(layout.clone())]).ok()?)),
+        false => Some(Arc::new(
+            RowConverter::new(vec![SortField::new_with_options(layout.clone(), ASCENDING)]).ok()?,
+        )),
     };
     let empty = ByteExtreme {
         wins,
@@ -31,15 +34,13 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         best: Vec::new(),
         bytes: 0,
     };
-    Some(Function {
-        name: name.into(),
-        arguments: vec![layout.clone()],
-        state: vec![layout],
+    Some(Function::new(
+        name,
+        vec![layout.clone()],
+        vec![layout],
         result,
-        family: None,
-        grows: false,
-        accumulator: super::creates(move || empty.clone()),
-    })
+        super::creates(move || empty.clone()),
+    ))
 }
 
 #[derive(Clone)]

@@ -5,21 +5,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, Int64Array};
 use arrow::datatypes::DataType;
 
-use super::{Accumulator, Function, creates, for_each_value};
+use super::{Accumulator, Function, creates, for_each_value, stored_type};
 use crate::Result;
-use crate::column::{narrowest, real_nulls};
-use crate::varying::widest;
+use crate::column::real_nulls;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
-    (name == "count" && arguments.len() <= 1).then(|| Function {
-        name: name.into(),
-        arguments: arguments.iter().map(|argument| widest(&narrowest(argument))).collect(),
-        state: vec![DataType::Int64],
-        result: DataType::Int64,
-        family: None,
-        grows: false,
-        accumulator: creates(Count::default),
-    })
+    let (state, layouts) = (vec![DataType::Int64], arguments.iter().map(stored_type).collect());
+    (name == "count" && arguments.len() <= 1)
+        .then(|| Function::new(name, state, layouts, DataType::Int64, creates(Count::default)))
 }
 
 #[derive(Default)]

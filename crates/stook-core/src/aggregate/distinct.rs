@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, UInt32Array};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::{DataType, Field};
 
+use super::lists::{self, Lists};
 use super::{Accumulator, Function};
-use crate::column::{slice_all, take_all, values};
+use crate::column::{slice_all, values};
 use crate::keys::{KeyCodec, KeyHasher};
 use crate::table::KeyTable;
 use crate::{Result, Tuning};
@@ -15,10 +15,10 @@ use crate::{Result, Tuning};
 impl Function {
     /// The same function over each group's distinct arguments. They are equal when keys would be.
     pub fn distinct(self) -> Self {
-        let list = |data_type: &DataType| DataType::new_large_list(data_type.clone(), true);
+        assert!(!self.arguments.is_empty(), "DISTINCT needs an argument");
         let inner = self.clone();
         Self {
-            state: self.arguments.iter().map(list).collect(),
+            state: lists::state_types(&self.arguments),
             family: None,
             grows: true,
             accumulator: Arc::new(move || Ok(Box::new(Distinct::new(&inner)?))),
@@ -72,45 +72,18 @@ impl Accumulator for Distinct {
     }
 
     fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        let Some(first) = state.first() else { return Ok(()) };
-        let lengths = first.as_list::<i64>().offsets().lengths();
-        let groups: Vec<_> = groups
-            .iter()
-            .zip(lengths)
-            .flat_map(|(&group, length)| std::iter::repeat_n(group, length))
-            .collect();
-        let items = |lists: &ArrayRef| {
-            let lists = lists.as_list::<i64>();
-            lists.values().slice(lists.offsets()[0] as usize, groups.len())
-        };
-        self.update(&state.iter().map(items).collect::<Vec<_>>(), &groups)
+        let (arguments, groups) = lists::flatten(state, groups);
+        self.update(&arguments, &groups)
     }
 
     fn state(&mut self) -> Result<Vec<ArrayRef>> {
         let (groups, arguments) = self.columns()?;
-        let groups = values::<u32>(&groups);
-        // A counting sort by group.
-        let mut lengths = vec![0; self.groups];
-        groups.iter().for_each(|&group| lengths[group as usize] += 1);
-        let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
-        let (mut next, mut order) = (offsets.to_vec(), vec![0; groups.len()]);
-        for (row, &group) in groups.iter().enumerate() {
-            order[next[group as usize] as usize] = row as u32;
-            next[group as usize] += 1;
-        }
-        let lists = |items: ArrayRef| {
-            let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
-            Arc::new(LargeListArray::new(field, offsets.clone(), items, None)) as ArrayRef
-        };
-        Ok(take_all(&arguments, &order)?.into_iter().map(lists).collect())
+        Ok(Lists::new(&arguments, values(&groups), self.groups)?.state())
     }
 
-    fn result(&mut self, function: &str) -> Result<ArrayRef> {
+    fn result(&mut self, _: &str) -> Result<ArrayRef> {
         let (groups, arguments) = self.columns()?;
-        let mut inner = (self.inner.accumulator)()?;
-        inner.resize(self.groups);
-        inner.update(&arguments, values(&groups))?;
-        inner.result(function)
+        self.inner.of_rows(&arguments, values(&groups), self.groups)
     }
 
     fn clear(&mut self) {

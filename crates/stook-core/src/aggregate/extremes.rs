@@ -35,15 +35,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => creates(move || Extremes::<i128>::new(&types.0, &types.1)),
     };
     let (state, arguments) = (vec![layout.clone(); 2], vec![layout]);
-    Some(Function {
-        name: name.into(),
-        arguments,
-        state,
-        result,
-        family: Some(FAMILY),
-        grows: false,
-        accumulator,
-    })
+    Some(Function { family: Some(FAMILY), ..Function::new(name, state, arguments, result, accumulator) })
 }
 
 pub(super) struct Extremes<T> {

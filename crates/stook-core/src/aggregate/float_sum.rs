@@ -27,15 +27,10 @@ const UNITS: (i64, i64) = (-1022, 1023 - 128);
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let ("sum" | "avg", [argument]) = (name, arguments) else { return None };
-    narrowest(argument).is_floating().then(|| Function {
-        name: name.into(),
-        arguments: vec![DataType::Float64],
-        state: [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat(),
-        result: DataType::Float64,
-        family: Some("float sum"),
-        grows: false,
-        accumulator: creates(FloatSum::default),
-    })
+    let state = [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat();
+    let function =
+        Function::new(name, state, vec![DataType::Float64], DataType::Float64, creates(FloatSum::default));
+    narrowest(argument).is_floating().then(|| Function { family: Some("float sum"), ..function })
 }
 
 #[derive(Default)]

@@ -39,15 +39,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => (Totals::<i128>::state_types(), creates(move || Sum::<i128, i128>::new(&meaning))),
     };
     let arguments = vec![layout];
-    Some(Function {
-        name: name.into(),
-        arguments,
-        state,
-        result,
-        family: Some(FAMILY),
-        grows: false,
-        accumulator,
-    })
+    Some(Function { family: Some(FAMILY), ..Function::new(name, state, arguments, result, accumulator) })
 }
 
 fn scale_of(data_type: &DataType) -> Option<i8> {

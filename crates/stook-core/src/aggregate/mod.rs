@@ -1,14 +1,25 @@
 //! Aggregate functions. They see only group numbers and values, never keys.
 
+mod bits;
 mod byte_extreme;
+mod cells;
+mod choice;
 mod count;
 mod distinct;
 mod exact;
 mod extremes;
 mod float_sum;
+mod gathered;
 mod integer_sum;
+mod list;
+mod lists;
+mod mode;
+mod moments;
+mod ordered;
+mod quantile;
 mod set;
 mod summary;
+mod top;
 mod totals;
 
 use std::fmt;
@@ -33,6 +44,13 @@ const BUILT_IN: &[Constructor] = &[
     byte_extreme::function,
     float_sum::function,
     integer_sum::function,
+    bits::function,
+    choice::function,
+    list::function,
+    mode::function,
+    moments::function,
+    quantile::function,
+    top::function,
 ];
 
 /// The state of one aggregate for every group of a table.
@@ -41,6 +59,11 @@ const BUILT_IN: &[Constructor] = &[
 /// through [`state`](Self::state) and [`merge`](Self::merge), so state may be of any size.
 /// Reading state or results leaves a built-in accumulator as it was; others may give theirs up.
 pub trait Accumulator: Send {
+    /// Takes the arguments that are constants, each as a column of one row, before any other call.
+    fn configure(&mut self, _constants: &[ArrayRef]) -> Result<()> {
+        Ok(())
+    }
+
     /// Adds empty groups until there are `groups`.
     fn resize(&mut self, groups: usize);
 
@@ -72,7 +95,8 @@ pub type NewAccumulator = Arc<dyn Fn() -> Result<Box<dyn Accumulator>> + Send + 
 pub struct Function {
     /// Its name in SQL.
     pub name: String,
-    /// The layouts in which its accumulator reads the arguments. The engine converts them.
+    /// The layouts in which its accumulator reads the arguments that are not constants. The
+    /// engine converts them.
     pub arguments: Vec<DataType>,
     /// The types of its state's columns.
     pub state: Vec<DataType>,
@@ -90,6 +114,37 @@ impl Function {
     /// The built-in function of this name, if there is one for these argument types.
     pub fn named(name: &str, arguments: &[DataType]) -> Option<Self> {
         BUILT_IN.iter().find_map(|constructor| constructor(name, arguments))
+    }
+
+    /// A function that shares no state, and whose state does not grow.
+    pub fn new(
+        name: &str,
+        state: Vec<DataType>,
+        arguments: Vec<DataType>,
+        result: DataType,
+        accumulator: NewAccumulator,
+    ) -> Self {
+        Self { name: name.into(), arguments, state, result, family: None, grows: false, accumulator }
+    }
+
+    /// Gives the arguments after those of [`arguments`](Self::arguments), such as a quantile's
+    /// fraction, each as a column of one row.
+    pub fn with_constants(self, constants: Vec<ArrayRef>) -> Result<Self> {
+        let unconfigured = self.accumulator;
+        let accumulator: NewAccumulator = Arc::new(move || {
+            let mut accumulator = unconfigured()?;
+            accumulator.configure(&constants).map(|()| accumulator)
+        });
+        accumulator()?;
+        Ok(Self { accumulator, family: None, ..self })
+    }
+
+    /// The result for each of `groups` groups, from all their rows at once.
+    fn of_rows(&self, arguments: &[ArrayRef], row_groups: &[u32], groups: usize) -> Result<ArrayRef> {
+        let mut accumulator = (self.accumulator)()?;
+        accumulator.resize(groups);
+        accumulator.update(arguments, row_groups)?;
+        accumulator.result(&self.name)
     }
 }
 
@@ -109,6 +164,11 @@ fn plain_type(data_type: &DataType) -> &DataType {
         DataType::Dictionary(_, values) => values,
         other => other,
     }
+}
+
+/// The layout in which a function keeps values of any type.
+fn stored_type(data_type: &DataType) -> DataType {
+    crate::varying::widest(&narrowest(data_type))
 }
 
 /// The layout, of signed integers of 4, 8 or 16 bytes, in which kernels read exact numbers.

@@ -169,6 +169,11 @@ impl Grouper {
             return Ok(());
         };
         let (is_full, capacity) = (used > limit, (groups.saturating_mul(limit) / used).max(groups));
+        if is_full && self.shared.set.grows() && self.table_use.keeps_rows(state_bytes) {
+            self.metrics.flushes += 1;
+            self.bypass = Some(Sample::new(usize::MAX, self.shared.tuning.simd));
+            return self.flush_all();
+        }
         // The rows of a partition may end at any time, so there a forecast would only add splits.
         if is_full && !self.table_use.paid(groups)
             || partitioner.is_first() && self.table_use.is_hopeless(groups, capacity)

@@ -72,17 +72,17 @@ fn tasks_of(shared: &Shared, partitions: Vec<Vec<Run>>, radix: Radix) -> Vec<Tas
     let mut metrics = Metrics::default();
     for runs in partitions.into_iter().filter(|runs| !runs.is_empty()) {
         metrics.partitions += 1;
-        let rows = runs.iter().map(Run::len).sum::<usize>();
+        let bytes = runs.iter().map(Run::bytes).sum::<usize>();
         match tasks.last_mut() {
-            Some((total, task)) if *total + rows <= shared.tuning.task_rows => {
-                *total += rows;
+            Some((total, task)) if *total + bytes <= shared.tuning.task_bytes => {
+                *total += bytes;
                 task.extend(runs);
             }
-            _ => tasks.push((rows, runs)),
+            _ => tasks.push((bytes, runs)),
         }
     }
     shared.report(metrics);
-    tasks.sort_by_key(|(rows, _)| *rows);
+    tasks.sort_by_key(|(bytes, _)| *bytes);
     tasks.into_iter().map(|(_, runs)| Task::Runs { runs, bits_used: radix.used + radix.bits }).collect()
 }
 

@@ -47,6 +47,11 @@ impl TableUse {
         self.groups_at_start == 0 && self.forecast.is_hopeless(self.rows, groups, capacity)
     }
 
+    /// Whether the state is about as large as the rows, so that no table will ever pay.
+    pub fn keeps_rows(&self, state_bytes: usize) -> bool {
+        state_bytes >= self.rows * size_of::<u32>()
+    }
+
     pub fn paid(&self, groups: usize) -> bool {
         self.rows >= PAYING_ROWS_PER_GROUP * (groups - self.groups_at_start)
     }
@@ -98,7 +103,7 @@ impl Forecast {
 /// It counts the distinct keys in a fixed share of the hash values, which costs next to nothing.
 #[derive(Debug)]
 pub(super) struct Sample {
-    /// The groups that fill the table.
+    /// The groups that fill the table, or `usize::MAX` if the bypass is for good.
     capacity: usize,
     step: u64,
     rows: usize,
@@ -108,12 +113,15 @@ pub(super) struct Sample {
 
 impl Sample {
     pub fn new(capacity: usize, simd: Level) -> Self {
-        let step = (capacity as u64 / SAMPLE_KEYS).next_power_of_two().min(SAMPLE_STEP);
+        let step = (capacity as u64 / SAMPLE_KEYS).min(SAMPLE_STEP).next_power_of_two();
         Self { capacity, step, rows: 0, hashes: Vec::new(), simd }
     }
 
     /// Returns true when the rows of late would have paid, with a margin against switching to and fro.
     pub fn table_would_pay(&mut self, hashes: &[u64]) -> bool {
+        if self.capacity == usize::MAX {
+            return false;
+        }
         self.rows += hashes.len();
         let mask = self.step - 1;
         let is_sampled = |hash: &&u64| **hash & mask == 0;

@@ -4,10 +4,11 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow::datatypes::{DataType, Schema, TimeUnit};
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
+use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::basic::Type as PhysicalType;
-use parquet::file::metadata::RowGroupMetaData;
+use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::Length;
 
 use super::source::Source;
@@ -40,20 +41,37 @@ impl ParquetFile {
     pub fn open(path: &Path) -> Result<Self> {
         reading(path, || {
             let source = Source::open(path)?;
-            let metadata = ArrowReaderMetadata::load(&source, ArrowReaderOptions::new())
+            let footer = ParquetMetaDataReader::new()
+                .parse_and_finish(&source)
                 .map_err(|error| format!("it is not a whole Parquet file ({error})"))?;
-            let leaves = flat_leaves(&metadata);
-            let file = Self {
-                path: path.to_owned(),
-                len: source.len(),
-                metadata: with_table_types(metadata, &leaves)?,
-                leaves,
+            let metadata = with_table_types(Arc::new(without_false_dictionaries(footer)?))?;
+            let file =
+                Self { path: path.to_owned(), len: source.len(), leaves: flat_leaves(&metadata), metadata };
+            if file.metadata.schema().fields.len() != file.leaves.len() {
+                return Err("a group in its schema has no columns".into());
+            }
+            // `count(*)` reads nothing else, so nothing else would notice.
+            let flat = file.leaves.iter().flatten().next();
+            let is_wrong = |it: &RowGroupMetaData| {
+                it.num_rows() < 0 || flat.is_some_and(|&leaf| it.column(leaf).num_values() != it.num_rows())
             };
-            if file.row_groups().iter().any(|row_group| row_group.num_rows() < 0) {
-                return Err("a row group has a negative number of rows".into());
+            if file.row_groups().iter().any(is_wrong) {
+                return Err("its footer disagrees with itself about the rows of a row group".into());
             }
             Ok(file)
         })
+    }
+
+    /// Whether the column holds an INTERVAL whose months the Parquet crate would drop. Arrow's
+    /// writers store none.
+    pub fn loses_months(&self, position: usize) -> bool {
+        let (footer, schema) = (self.metadata.metadata().file_metadata(), self.metadata.parquet_schema());
+        let is_interval = |leaf| {
+            schema.column(leaf).converted_type() == ConvertedType::INTERVAL
+                && schema.get_column_root_idx(leaf) == position
+        };
+        (0..schema.num_columns()).any(is_interval)
+            && !footer.key_value_metadata().into_iter().flatten().any(|it| it.key == ARROW_SCHEMA_META_KEY)
     }
 
     pub fn row_groups(&self) -> &[RowGroupMetaData] {
@@ -72,26 +90,46 @@ fn flat_leaves(metadata: &ArrowReaderMetadata) -> Vec<Option<usize>> {
     leaves
 }
 
-/// Tells the stock reader to produce the table's layouts, where a later cast could not.
-fn with_table_types(
-    metadata: ArrowReaderMetadata,
-    leaves: &[Option<usize>],
-) -> Result<ArrowReaderMetadata, Cause> {
-    if metadata.schema().fields.len() != leaves.len() {
-        return Err("a group in its schema has no columns".into());
+/// Some writers give a chunk with no dictionary the dictionary offset 0, where no page can be.
+fn without_false_dictionaries(footer: ParquetMetaData) -> Result<ParquetMetaData, Cause> {
+    let mut builder = footer.into_builder();
+    let mut row_groups = builder.take_row_groups();
+    for chunk in row_groups
+        .iter_mut()
+        .flat_map(RowGroupMetaData::columns_mut)
+        .filter(|it| it.dictionary_page_offset() == Some(0))
+    {
+        *chunk = chunk.clone().into_builder().set_dictionary_page_offset(None).build()?;
     }
-    let fields = metadata.schema().fields.iter().zip(leaves).map(|(field, leaf)| {
-        let physical = leaf.map(|leaf| metadata.parquet_schema().column(leaf).physical_type());
-        let data_type = match (physical, table_type(field.data_type())) {
+    Ok(builder.set_row_groups(row_groups).build())
+}
+
+/// Tells the stock reader to produce the table's layouts, where a later cast could not.
+fn with_table_types(footer: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata, Cause> {
+    let inferred = ArrowReaderMetadata::try_new(Arc::clone(&footer), ArrowReaderOptions::new())?;
+    let mut leaves = inferred.parquet_schema().columns().iter().map(|column| column.physical_type());
+    let fields: Vec<_> = inferred.schema().fields.iter().map(|field| retyped(field, &mut leaves)).collect();
+    Ok(ArrowReaderMetadata::try_new(
+        footer,
+        ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields))),
+    )?)
+}
+
+/// `leaves` yields the physical type of each leaf in turn.
+fn retyped(field: &FieldRef, leaves: &mut dyn Iterator<Item = PhysicalType>) -> FieldRef {
+    use DataType::*;
+    let data_type = match field.data_type() {
+        List(item) | LargeList(item) | ListView(item) | LargeListView(item) => List(retyped(item, leaves)),
+        FixedSizeList(item, size) => FixedSizeList(retyped(item, leaves), *size),
+        Map(entries, sorted) => Map(retyped(entries, leaves), *sorted),
+        Struct(fields) => Struct(fields.iter().map(|field| retyped(field, leaves)).collect()),
+        leaf => match (leaves.next(), table_type(leaf), leaf) {
             // Hive and Spark write dates such as 9999-12-31, which nanoseconds cannot hold.
-            (Some(PhysicalType::INT96), DataType::Timestamp(_, zone)) => {
-                DataType::Timestamp(TimeUnit::Microsecond, zone)
-            }
-            (Some(PhysicalType::BYTE_ARRAY), bytes @ (DataType::LargeUtf8 | DataType::LargeBinary)) => bytes,
-            _ => field.data_type().clone(),
-        };
-        field.as_ref().clone().with_data_type(data_type)
-    });
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields.collect::<Vec<_>>())));
-    Ok(ArrowReaderMetadata::try_new(Arc::clone(metadata.metadata()), options)?)
+            (Some(PhysicalType::INT96), Timestamp(_, zone), _) => Timestamp(TimeUnit::Microsecond, zone),
+            (Some(PhysicalType::BYTE_ARRAY), bytes @ (LargeUtf8 | LargeBinary), _) => bytes,
+            (_, _, Dictionary(_, values)) => values.as_ref().clone(),
+            _ => leaf.clone(),
+        },
+    };
+    Arc::new(field.as_ref().clone().with_data_type(data_type))
 }

@@ -16,8 +16,8 @@ use fearless_simd::Level;
 pub use reader::MorselReader;
 pub use statistics::ColumnStatistics;
 
-use crate::Result;
 use crate::schema::Union;
+use crate::{Error, Result};
 use file::ParquetFile;
 
 /// Footers are read by several threads from this many files up.
@@ -48,6 +48,8 @@ impl Default for ReadOptions {
 #[derive(Debug)]
 pub struct ParquetTable {
     schema: SchemaRef,
+    /// For each column that no type can hold, the error that reading it is.
+    conflicts: Vec<Option<Error>>,
     files: Vec<Arc<ParquetFile>>,
     /// For each file, the position in it of each of the table's columns.
     positions: Vec<Vec<Option<usize>>>,
@@ -109,11 +111,8 @@ impl ParquetTable {
         };
 
         let mut union = Union::default();
-        let places = files
-            .iter()
-            .map(|file| union.add(&file.path, file.metadata.schema()))
-            .collect::<Result<Vec<_>>>()?;
-        let schema = union.finish();
+        let places: Vec<_> = files.iter().map(|file| union.add(&file.path, file.metadata.schema())).collect();
+        let (schema, conflicts) = union.finish();
         let invert = |places: Vec<usize>| {
             let mut positions = vec![None; schema.fields.len()];
             places.into_iter().enumerate().for_each(|(position, column)| positions[column] = Some(position));
@@ -129,7 +128,7 @@ impl ParquetTable {
                 rows: 0..rows,
             }));
         }
-        Ok(Self { schema, files, positions, row_groups })
+        Ok(Self { schema, conflicts, files, positions, row_groups })
     }
 
     /// The columns of all the files.
@@ -144,6 +143,9 @@ impl ParquetTable {
 
     /// Reads some of the table's columns for the rows of one of its morsels.
     pub fn read(&self, morsel: &Morsel, columns: &[usize], options: ReadOptions) -> Result<MorselReader> {
+        if let Some(conflict) = columns.iter().find_map(|&column| self.conflicts[column].clone()) {
+            return Err(conflict);
+        }
         let columns = columns
             .iter()
             .map(|&column| (Arc::clone(&self.schema.fields[column]), self.positions[morsel.file][column]));

@@ -144,6 +144,9 @@ impl Column {
         let Some(position) = position else {
             return Ok(Self { field, position: 0, widens: false, decoder: Decoder::Missing });
         };
+        if place.file.loses_months(position) {
+            return Err("Parquet's INTERVAL type is not supported".into());
+        }
         let file_type = place.file.metadata.schema().field(position).data_type();
         let ours = match place.file.leaves[position] {
             Some(leaf) => {

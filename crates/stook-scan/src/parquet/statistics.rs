@@ -27,6 +27,9 @@ pub struct ColumnStatistics {
 impl ParquetTable {
     /// The statistics of a column that can be relied on.
     pub fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        if self.conflicts[column].is_some() {
+            return None;
+        }
         let data_type = self.schema.field(column).data_type();
         let of_file = |(file, positions): (&std::sync::Arc<ParquetFile>, &Vec<Option<usize>>)| {
             let row_groups: Vec<_> =

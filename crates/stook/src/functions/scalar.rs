@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::kernels::numeric;
+use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
 use arrow::error::ArrowError;
 use datafusion::common::exec_datafusion_err;
@@ -28,6 +29,9 @@ pub(crate) enum Scalar {
     Comparable,
     /// A double rounded to a whole number, ties to even.
     Round,
+    /// Casts that lose something. The optimizer would drop its own from a comparison.
+    Cast,
+    TryCast,
 }
 
 impl Scalar {
@@ -64,6 +68,8 @@ impl ScalarUDFImpl for Typed {
             Scalar::Negate => "negate",
             Scalar::Comparable => "comparable",
             Scalar::Round => "round_even",
+            Scalar::Cast => "cast",
+            Scalar::TryCast => "try_cast",
         }
     }
 
@@ -87,6 +93,11 @@ impl ScalarUDFImpl for Typed {
                 Scalar::Add => numeric::add(a, b),
                 Scalar::Subtract => numeric::sub(a, b),
                 Scalar::Multiply => numeric::mul(a, b),
+                Scalar::Cast | Scalar::TryCast => {
+                    let options =
+                        CastOptions { safe: self.scalar == Scalar::TryCast, ..CastOptions::default() };
+                    return cast_with_options(a.get().0, &self.result, &options);
+                }
                 Scalar::Negate => numeric::neg(a.get().0),
                 Scalar::Comparable => {
                     return stook_core::unify_floats(&column()).map_err(|error| external(error).into());

@@ -13,7 +13,7 @@ use datafusion::physical_expr::expressions::Literal;
 use datafusion::physical_plan::PhysicalExpr;
 use stook_core::{Accumulator, Function, conform};
 
-use crate::functions::Kernel;
+use crate::functions::{Call, Kernel};
 
 type Arguments = Vec<Arc<dyn PhysicalExpr>>;
 
@@ -31,10 +31,10 @@ pub(super) fn function_of(
     let types = |arguments: &Arguments| {
         arguments.iter().map(|argument| argument.data_type(schema)).collect::<Result<Vec<_>>>()
     };
-    if (inner.is::<Kernel>() || inner.is::<Count>())
-        && let Some(function) = Function::named(call.fun().name(), &types(&arguments)?)
-    {
-        return Ok((if call.is_distinct() { function.distinct() } else { function }, arguments));
+    if inner.is::<Kernel>() || inner.is::<Count>() && arguments.len() <= 1 {
+        let (name, order, is_distinct) = (call.fun().name(), call.order_bys(), call.is_distinct());
+        return Call { name, arguments: &arguments, types: types(&arguments)?, order, is_distinct }
+            .bind(schema);
     }
     let mut arguments = call.expressions();
     arguments.extend(call.order_bys().iter().map(|order| Arc::clone(&order.expr)));

@@ -9,6 +9,9 @@ use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array};
 use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
+use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::split_conjunction;
+use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
@@ -51,19 +54,18 @@ impl Pipeline {
             } else if let Some(filter) = plan.downcast_ref::<FilterExec>().filter(|it| it.fetch().is_none()) {
                 plan = filter.input();
                 if let Some(columns) = filter.projection() {
-                    let column =
-                        |&index: &usize| datafusion::physical_expr::expressions::Column::new("", index);
+                    let column = |&index: &usize| Column::new("", index);
                     stages.push(project(
                         &columns.iter().map(|index| Arc::new(column(index)) as _).collect::<Vec<_>>(),
                         &plan.schema(),
                     )?);
                 }
-                let read_later = stages.last().map_or(Vec::new(), Stage::inputs);
-                stages.push(Stage::Filter(Formula::new(filter.predicate(), &plan.schema())?, read_later));
-                filters.push(
-                    datafusion::physical_expr_common::physical_expr::fmt_sql(filter.predicate().as_ref())
-                        .to_string(),
-                );
+                // One at a time, so that each guards the next and may work on a dictionary of its own.
+                for condition in split_conjunction(filter.predicate()).into_iter().rev() {
+                    let read_later = stages.last().map_or(Vec::new(), Stage::inputs);
+                    stages.push(Stage::Filter(Formula::new(condition, &plan.schema())?, read_later));
+                }
+                filters.push(fmt_sql(filter.predicate().as_ref()).to_string());
             } else {
                 stages.reverse();
                 return Ok((Self { stages, filters }, Arc::clone(plan)));

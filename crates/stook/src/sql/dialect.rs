@@ -10,8 +10,10 @@ use datafusion::sql::sqlparser::ast::{
     self, DataType, ExactNumberInfo, Expr, Ident, OrderByExpr, OrderByKind, Query, SelectItem, SetExpr,
     Value, VisitorMut,
 };
+use datafusion::sql::sqlparser::dialect::DuckDbDialect;
+use datafusion::sql::sqlparser::parser::Parser;
 
-use crate::functions::Labelled;
+use crate::functions::{Labelled, TimeZone};
 
 pub(super) struct Rewriter;
 
@@ -19,13 +21,25 @@ impl VisitorMut for Rewriter {
     type Break = std::convert::Infallible;
 
     fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Self::Break> {
-        if let Some(order) = &mut query.order_by
-            && let OrderByKind::All(options) = order.kind
-            && let Some(columns) = column_count(&query.body)
-        {
-            let ordinal = |column: usize| Expr::value(Value::Number(column.to_string(), false));
-            let by = |column| OrderByExpr { expr: ordinal(column), options, with_fill: None };
-            order.kind = OrderByKind::Expressions((1..=columns).map(by).collect());
+        let (Some(order), Some(columns)) = (&mut query.order_by, columns_of(&query.body)) else {
+            return ControlFlow::Continue(());
+        };
+        let ordinal = |index: usize| Expr::value(Value::Number((index + 1).to_string(), false));
+        match &mut order.kind {
+            &mut OrderByKind::All(options) => {
+                let by = |index| OrderByExpr { expr: ordinal(index), options, with_fill: None };
+                order.kind = OrderByKind::Expressions((0..columns.len()).map(by).collect());
+            }
+            // DataFusion does not always see that an expression is one of the columns.
+            OrderByKind::Expressions(keys) => {
+                for key in
+                    keys.iter_mut().filter(|key| !matches!(key.expr, Expr::Value(_) | Expr::Identifier(_)))
+                {
+                    if let Some(index) = columns.iter().position(|column| **column == key.expr) {
+                        key.expr = ordinal(index);
+                    }
+                }
+            }
         }
         ControlFlow::Continue(())
     }
@@ -57,16 +71,30 @@ impl VisitorMut for Rewriter {
 
     fn post_visit_expr(&mut self, expr: &mut Expr) -> ControlFlow<Self::Break> {
         match expr {
-            Expr::Cast { data_type, kind, .. } => {
+            Expr::Function(function) => {
+                if let Some(respelled) = super::calls::respell(function) {
+                    *expr = respelled;
+                }
+            }
+            Expr::Cast { data_type, .. } => {
                 respell(data_type);
-                let label = Expr::value(Value::SingleQuotedString(format!("{kind:?} {data_type}")));
-                *expr = call(Labelled::NAME, [take(expr), label]);
+                *expr = call(Labelled::NAME, [take(expr)]);
+            }
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                *expr = call(TimeZone::NAME, [take(time_zone), take(timestamp)])
+            }
+            Expr::AnyOp { right, .. } | Expr::AllOp { right, .. } => {
+                if let Expr::Subquery(query) = &mut **right {
+                    rename_column(query);
+                }
             }
             Expr::BinaryOp {
                 left,
                 op: op @ (Plus | Minus | Multiply | Divide | DuckIntegerDivide | Modulo),
                 right,
             } => {
+                label_brackets(left, matches!(op, Plus | Minus), true);
+                label_brackets(right, matches!(op, Plus | Minus), false);
                 *expr = arithmetic(take(left), op.clone(), take(right));
             }
             // A number with a point is a decimal, unless it has an exponent or too many digits.
@@ -91,7 +119,7 @@ fn take(expr: &mut Expr) -> Expr {
     std::mem::replace(expr, Expr::value(Value::Null))
 }
 
-fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
+pub(super) fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     let args = arguments.into_iter().map(|it| ast::FunctionArg::Unnamed(it.into())).collect();
     Expr::Function(ast::Function {
         name: Ident::new(name).into(),
@@ -109,6 +137,28 @@ fn call(name: &str, arguments: impl IntoIterator<Item = Expr>) -> Expr {
     })
 }
 
+/// Labels the brackets of an operand, if it would mean something else without them.
+fn label_brackets(operand: &mut Expr, of_sum: bool, is_left: bool) {
+    if let Expr::Nested(inner) = operand
+        && let Expr::BinaryOp { op, .. } = &**inner
+        && (if matches!(op, Plus | Minus) { !(of_sum && is_left) } else { !(of_sum || is_left) })
+    {
+        *operand = call(Labelled::NAME, [take(inner)]);
+    }
+}
+
+/// DataFusion joins to the subquery of ANY or ALL by name, and would confuse its column with the outer one.
+fn rename_column(query: &mut Box<Query>) {
+    let parser = Parser::new(&DuckDbDialect).try_with_sql("SELECT * FROM (SELECT 1) AS compared (compared)");
+    let mut outer = parser.and_then(|mut parser| parser.parse_query()).expect("a valid query");
+    if let SetExpr::Select(select) = &mut *outer.body
+        && let ast::TableFactor::Derived { subquery, .. } = &mut select.from[0].relation
+    {
+        std::mem::swap(subquery, query);
+    }
+    *query = outer;
+}
+
 /// `left op right`, inside any `||` beside it. The parser binds `||` as tightly as `*`; in DuckDB it
 /// is looser than `+`.
 fn arithmetic(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
@@ -124,18 +174,18 @@ fn arithmetic(left: Expr, op: BinaryOperator, right: Expr) -> Expr {
     Expr::BinaryOp { left: Box::new(left), op, right: Box::new(right) }
 }
 
-/// How many columns a query has, if no `*` hides that.
-fn column_count(mut body: &SetExpr) -> Option<usize> {
+/// The columns of a query, if no `*` hides them.
+fn columns_of(mut body: &SetExpr) -> Option<Vec<&Expr>> {
     loop {
         match body {
             SetExpr::SetOperation { left, .. } => body = left,
             SetExpr::Query(query) => body = &query.body,
-            SetExpr::Select(select) => {
-                let is_one = |item: &SelectItem| {
-                    matches!(item, SelectItem::UnnamedExpr(_) | SelectItem::ExprWithAlias { .. })
-                };
-                return Some(select.projection.len())
-                    .filter(|&count| count > 0 && select.projection.iter().all(is_one));
+            SetExpr::Select(select) if !select.projection.is_empty() => {
+                let columns = select.projection.iter().map(|item| match item {
+                    SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => Some(expr),
+                    _ => None,
+                });
+                return columns.collect();
             }
             _ => return None,
         }

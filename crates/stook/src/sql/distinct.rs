@@ -31,9 +31,10 @@ impl OptimizerRule for Guarded {
     }
 
     fn rewrite(&self, plan: LogicalPlan, config: &dyn OptimizerConfig) -> Result<Transformed<LogicalPlan>> {
-        let is_plain_sum = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if !call.params.distinct && call.func.name() == "sum");
+        // It also knows nothing of min(x, n) and max(x, n).
+        let is_inexact = |expr: &Expr| matches!(expr, Expr::AggregateFunction(call) if !call.params.distinct && call.func.name() == "sum" || call.params.args.len() > 1);
         match &plan {
-            LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().any(is_plain_sum) => {
+            LogicalPlan::Aggregate(aggregate) if aggregate.aggr_expr.iter().any(is_inexact) => {
                 Ok(Transformed::no(plan))
             }
             _ => self.0.rewrite(plan, config),

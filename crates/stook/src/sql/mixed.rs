@@ -6,12 +6,10 @@
 use std::sync::Arc;
 
 use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
-use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
     BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, Union, Values, cast,
 };
@@ -32,11 +30,7 @@ impl AnalyzerRule for FloatsWin {
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let mut changed = false;
         let rewritten = plan.transform_up_with_subqueries(|plan| {
-            let (schema, names) = (merge_schema(&plan.inputs()), NamePreserver::new(&plan));
-            let plan = plan.map_expressions(|expr| {
-                let name = names.save(&expr);
-                Ok(expr.transform_up(|expr| rewrite(expr, &schema))?.update_data(|expr| name.restore(expr)))
-            })?;
+            let plan = super::rewrite::expressions(plan, rewrite)?;
             let plan = plan.transform_data(|plan| match plan {
                 LogicalPlan::Union(union) => rewrite_union(union),
                 LogicalPlan::Values(values) => rewrite_values(values),
@@ -98,24 +92,22 @@ fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
 
 /// The plan with the chosen columns cast to DOUBLE.
 fn with_doubles(plan: &Arc<LogicalPlan>, chosen: &[bool]) -> Result<Arc<LogicalPlan>> {
-    let columns = plan.schema().columns().into_iter().zip(chosen).map(|(column, &chosen)| match chosen {
-        true => cast(Expr::Column(column.clone()), DataType::Float64)
-            .alias_qualified(column.relation, column.name),
-        false => Expr::Column(column),
-    });
-    Ok(Arc::new(LogicalPlanBuilder::from(Arc::clone(plan)).project(columns)?.build()?))
+    super::rewrite::columns(
+        plan,
+        |index, column| if chosen[index] { cast(column, DataType::Float64) } else { column },
+    )
 }
 
-fn rewrite_union(mut union: Union) -> Result<Transformed<LogicalPlan>> {
+fn rewrite_union(union: Union) -> Result<Transformed<LogicalPlan>> {
     let types = |column| {
         union.inputs.iter().map(|input| input.schema().field(column).data_type().clone()).collect::<Vec<_>>()
     };
     let mixed: Vec<_> = (0..union.schema.fields().len()).map(|column| is_mixed(&types(column))).collect();
-    let changed = mixed.contains(&true);
-    if changed {
-        union.inputs = union.inputs.iter().map(|input| with_doubles(input, &mixed)).collect::<Result<_>>()?;
+    if !mixed.contains(&true) {
+        return Ok(Transformed::no(LogicalPlan::Union(union)));
     }
-    Ok(Transformed::new_transformed(LogicalPlan::Union(union), changed))
+    let inputs = union.inputs.iter().map(|input| with_doubles(input, &mixed)).collect::<Result<_>>()?;
+    Ok(Transformed::yes(LogicalPlan::Union(Union::try_new_with_loose_types(inputs)?)))
 }
 
 /// The planner has cast these already. A cast that the user wrote is inside a label.

@@ -1,14 +1,18 @@
 //! Where our SQL differs from DataFusion's. Each rule sits where every path of a query meets it.
 
+mod calls;
 mod dialect;
 mod distinct;
 mod mixed;
 mod numbers;
 mod planner;
+mod refusals;
+mod rewrite;
 mod statement;
 
 pub(crate) use distinct::guard_distinct_rewrite;
 pub(crate) use mixed::FloatsWin;
 pub(crate) use numbers::NumberRules;
 pub(crate) use planner::Planner;
+pub(crate) use refusals::check_plan;
 pub(crate) use statement::{Spellings, parse};

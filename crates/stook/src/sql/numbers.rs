@@ -3,14 +3,16 @@
 
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
-use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast,
+};
 use datafusion::optimizer::AnalyzerRule;
 
+use super::rewrite;
 use crate::functions::{Kernel, Scalar};
 
 /// Must run after type coercion.
@@ -24,29 +26,38 @@ impl AnalyzerRule for NumberRules {
 
     fn analyze(&self, plan: LogicalPlan, _: &ConfigOptions) -> Result<LogicalPlan> {
         let rewritten = plan.transform_up_with_subqueries(|plan| {
-            let rules = Rules { schema: merge_schema(&plan.inputs()) };
-            let (names, is_sort) = (NamePreserver::new(&plan), matches!(plan, LogicalPlan::Sort(_)));
-            plan.map_expressions(|expr| {
-                let name = names.save(&expr);
-                let mut expr = expr.transform_up(|expr| rules.rewrite(expr).map(Transformed::yes))?.data;
-                if is_sort {
-                    rules.make_comparable(&mut expr);
-                }
-                Ok(Transformed::yes(name.restore(expr)))
-            })
+            let plan = rewrite::expressions(plan, |expr, schema| {
+                Rules { schema }.rewrite(expr).map(Transformed::yes)
+            })?;
+            Ok(plan.update_data(with_comparable_keys))
         });
         Ok(rewritten?.data)
     }
 }
 
-struct Rules {
-    schema: DFSchema,
+/// Sorts and joins compare whole expressions.
+fn with_comparable_keys(mut plan: LogicalPlan) -> LogicalPlan {
+    let schema = merge_schema(&plan.inputs());
+    let keys: Vec<_> = match &mut plan {
+        LogicalPlan::Sort(sort) => sort.expr.iter_mut().map(|sort| &mut sort.expr).collect(),
+        LogicalPlan::Join(join) => join.on.iter_mut().flat_map(|(left, right)| [left, right]).collect(),
+        LogicalPlan::Distinct(Distinct::On(on)) => {
+            on.sort_expr.iter_mut().flatten().map(|sort| &mut sort.expr).chain(&mut on.on_expr).collect()
+        }
+        _ => Vec::new(),
+    };
+    keys.into_iter().for_each(|key| Rules { schema: &schema }.make_comparable(key));
+    plan
 }
 
-impl Rules {
+struct Rules<'a> {
+    schema: &'a DFSchema,
+}
+
+impl Rules<'_> {
     fn type_of(&self, expr: &Expr) -> DataType {
         // An expression of no known type is no number; if that is a fault, planning reports it.
-        expr.get_type(&self.schema).unwrap_or(DataType::Null)
+        expr.get_type(self.schema).unwrap_or(DataType::Null)
     }
 
     fn rewrite(&self, mut expr: Expr) -> Result<Expr> {
@@ -71,12 +82,32 @@ impl Rules {
                 _ => {}
             }
         }
+        match expr {
+            Expr::Cast(Cast { expr, field }) => return Ok(self.cast(*expr, field.data_type(), Scalar::Cast)),
+            Expr::TryCast(TryCast { expr, field }) => {
+                return Ok(self.cast(*expr, field.data_type(), Scalar::TryCast));
+            }
+            _ => {}
+        }
+        // The optimizer turns a correlated comparison into a join only if it is left as it is.
+        let is_correlated = |expr: &Expr| matches!(expr, Expr::OuterReferenceColumn(..));
         let mut compared: Vec<&mut Expr> = Vec::new();
         match &mut expr {
-            Expr::Cast(Cast { expr, field }) | Expr::TryCast(TryCast { expr, field })
-                if field.data_type().is_integer() =>
-            {
-                self.round(expr)
+            Expr::BinaryExpr(BinaryExpr { left, right, .. })
+                if is_correlated(left) || is_correlated(right) => {}
+            Expr::Case(case) if case.expr.is_some() => {
+                compared.extend(
+                    case.when_then_expr
+                        .iter_mut()
+                        .map(|(when, _)| &mut **when)
+                        .chain(case.expr.as_deref_mut()),
+                );
+            }
+            Expr::InSubquery(test) if self.type_of(&test.expr).is_floating() => {
+                let (plan, float) = (&mut test.subquery.subquery, self.type_of(&test.expr));
+                *plan =
+                    rewrite::columns(plan, |_, column| Scalar::Comparable.call(vec![column], float.clone()))?;
+                compared.push(&mut test.expr);
             }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.swap().is_some() => {
                 compared.extend([&mut **left, &mut **right])
@@ -89,8 +120,7 @@ impl Rules {
                 compared.extend(&mut call.args)
             }
             Expr::AggregateFunction(call) if !call.func.inner().is::<Kernel>() => {
-                let is_ordered =
-                    call.params.distinct || matches!(call.func.name(), "median" | "percentile_cont");
+                let is_ordered = call.params.distinct || call.func.name() == "percentile_cont";
                 compared.extend(call.params.args.iter_mut().filter(|_| is_ordered));
                 compared.extend(call.params.order_by.iter_mut().map(|sort| &mut sort.expr));
             }
@@ -118,14 +148,23 @@ impl Rules {
         }
     }
 
-    fn round(&self, expr: &mut Expr) {
-        *expr = match (self.type_of(expr), std::mem::take(expr)) {
-            (float, value) if float.is_floating() => {
+    fn cast(&self, value: Expr, to: &DataType, kind: Scalar) -> Expr {
+        let scale =
+            |data_type: &DataType| if let DataType::Decimal128(_, scale) = *data_type { scale } else { 0 };
+        let from = self.type_of(&value);
+        let is_exact = to.is_integer() || to.is_decimal();
+        let value = match to.is_integer() {
+            true if from.is_floating() => {
                 Scalar::Round.call(vec![cast(value, DataType::Float64)], DataType::Float64)
             }
             // Dropping a decimal's places rounds, ties away from zero.
-            (DataType::Decimal128(_, 1..), value) => cast(value, DataType::Decimal128(38, 0)),
-            (_, value) => value,
+            true if scale(&from) > 0 => Scalar::Cast.call(vec![value], DataType::Decimal128(38, 0)),
+            _ => value,
         };
+        if kind == Scalar::TryCast || is_exact && (scale(&from) > scale(to) || from.is_string()) {
+            kind.call(vec![value], to.clone())
+        } else {
+            cast(value, to.clone())
+        }
     }
 }

@@ -1,11 +1,11 @@
 //! Rules that change an expression's type, and so must apply while it is planned.
 
-use arrow::datatypes::{DataType, Field};
+use arrow::datatypes::{DataType, Field, TimeUnit};
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
 use crate::functions::Labelled;
@@ -15,23 +15,45 @@ pub(crate) struct Planner;
 
 impl ExprPlanner for Planner {
     fn plan_binary_op(&self, expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Divide, DuckIntegerDivide};
-        if !matches!(expr.op, Divide | DuckIntegerDivide) {
+        use BinaryOperator::{Divide, DuckIntegerDivide, Minus, Plus};
+        // A long sum leans to the left, so only its right operands are cheap to type.
+        let may_be_time = || expr.right.get_type(schema).is_ok_and(|it| it.is_temporal());
+        if !(matches!(expr.op, Divide | DuckIntegerDivide)
+            || matches!(expr.op, Plus | Minus) && may_be_time())
+        {
             return Ok(PlannerResult::Original(expr));
         }
         let types = [expr.left.get_type(schema)?, expr.right.get_type(schema)?];
         let all = |test: fn(&DataType) -> bool| types.iter().all(|it| test(it) || it.is_null());
-        let float = if types.contains(&DataType::Float32) && !types.contains(&DataType::Float64) {
-            DataType::Float32
-        } else {
-            DataType::Float64
-        };
         let RawBinaryExpr { op, left, right } = expr;
         Ok(PlannerResult::Planned(match op {
-            DuckIntegerDivide if all(DataType::is_integer) => left / right,
-            Divide | DuckIntegerDivide if all(DataType::is_numeric) => Labelled::function()
-                .call(vec![cast(left, float.clone()) / cast(right, float), lit("fraction")]),
-            op => return Ok(PlannerResult::Original(RawBinaryExpr { op, left, right })),
+            DuckIntegerDivide if all(|it| it.is_integer() && *it != DataType::UInt64) => left / right,
+            // These meet other integers as decimals, whose division keeps a fraction.
+            DuckIntegerDivide
+                if all(|it| it.is_integer() || matches!(it, DataType::Decimal128(20 | 38, 0))) =>
+            {
+                let wide = |expr| cast(expr, DataType::Decimal256(38, 0));
+                let multiple = wide(left.clone()) - wide(left) % wide(right.clone());
+                cast(multiple / wide(right), DataType::Decimal128(38, 0))
+            }
+            Divide | DuckIntegerDivide if all(DataType::is_numeric) => {
+                let is_single = types.contains(&DataType::Float32) && !types.contains(&DataType::Float64);
+                let float = |expr| cast(expr, if is_single { DataType::Float32 } else { DataType::Float64 });
+                Labelled::function().call(vec![float(left) / float(right)])
+            }
+            op => {
+                // An interval may hold hours, which a date would drop.
+                let has_interval =
+                    types.iter().any(|it| matches!(it, DataType::Interval(_) | DataType::Duration(_)));
+                let moment = |expr, data_type: &DataType| match data_type {
+                    DataType::Date32 | DataType::Date64 if has_interval => {
+                        cast(expr, DataType::Timestamp(TimeUnit::Microsecond, None))
+                    }
+                    _ => expr,
+                };
+                let (left, right) = (moment(left, &types[0]), moment(right, &types[1]));
+                return Ok(PlannerResult::Original(RawBinaryExpr { op, left, right }));
+            }
         }))
     }
 

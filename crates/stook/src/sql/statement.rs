@@ -54,6 +54,7 @@ pub(crate) fn parse(sql: &str) -> Result<(Statement, Spellings)> {
         inner = &mut explain.statement;
     }
     if let Statement::Statement(query) = inner {
+        super::refusals::check_syntax(query)?;
         let ControlFlow::Continue(()) = query.visit(&mut Rewriter);
     }
     Ok((statement, spellings))

@@ -11,7 +11,7 @@ mod unpack;
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, DictionaryArray, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use bytes::Bytes;
@@ -29,6 +29,9 @@ use plain::Plain;
 
 /// Rows are skipped this many at a time, to bound the memory that it takes.
 const SKIP_ROWS: usize = 1 << 14;
+
+/// A batch of codes should take no more than this when they are replaced by their values.
+const EXPANDED_BYTES: usize = 32 << 20;
 
 fn cut_short() -> Cause {
     "a page ends before its values do".into()
@@ -51,6 +54,8 @@ pub(super) struct ChunkDecoder {
     optional: bool,
     simd: Level,
     dictionary: Option<ArrayRef>,
+    /// So many rows of the dictionary's longest entry take `EXPANDED_BYTES`.
+    most_rows: usize,
     page: Option<DataPage>,
     /// Rows to pass over before the first that is wanted.
     skip: usize,
@@ -70,7 +75,7 @@ enum Values {
 }
 
 pub(super) enum Next {
-    /// This many rows are left in the page. Zero at the end of the chunk.
+    /// This many rows can be read from the page. Zero at the end of the chunk.
     Rows(usize),
     /// The stock reader must take over.
     OtherEncoding,
@@ -107,6 +112,7 @@ impl ChunkDecoder {
             optional,
             simd,
             dictionary: None,
+            most_rows: usize::MAX,
             page: None,
             skip: first_row,
         }))
@@ -117,7 +123,7 @@ impl ChunkDecoder {
         loop {
             match (self.page.as_ref().map_or(0, |page| page.rows), self.skip) {
                 (0, _) => {}
-                (rows, 0) => return Ok(Next::Rows(rows)),
+                (rows, 0) => return Ok(Next::Rows(rows.min(self.most_rows))),
                 (rows, skip) => {
                     self.skip -= self.read(rows.min(skip).min(SKIP_ROWS))?.len();
                     continue;
@@ -141,7 +147,12 @@ impl ChunkDecoder {
                     ..
                 }) => {
                     let (entries, mut bytes) = (num_values as usize, self.decompress(buf)?);
-                    self.dictionary = Some(self.plain.read(&mut bytes, entries, entries, None)?);
+                    let dictionary = self.plain.read(&mut bytes, entries, entries, None)?;
+                    let offsets = (dictionary.as_string_opt::<i64>().map(|it| it.offsets()))
+                        .or(dictionary.as_binary_opt::<i64>().map(|it| it.offsets()));
+                    let longest = offsets.and_then(|offsets| offsets.lengths().max()).unwrap_or(0);
+                    self.most_rows = (EXPANDED_BYTES / longest.max(1)).max(1);
+                    self.dictionary = Some(dictionary);
                 }
                 Some(page) => match self.start(page)? {
                     None => return Ok(Next::OtherEncoding),

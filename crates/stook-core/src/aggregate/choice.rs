@@ -1,0 +1,81 @@
+//! `first`, `last`, `any_value`, `arg_min` and `arg_max`: the value of one of a group's rows.
+
+use arrow::array::ArrayRef;
+use arrow::compute::SortOptions;
+use arrow::datatypes::DataType;
+
+use super::gathered::{self, OfLists};
+use super::lists::{Lists, sort_keys};
+use super::{Function, plain_type, stored_type};
+use crate::column::real_nulls;
+use crate::{Result, conform};
+
+pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
+    let order = match (name, arguments) {
+        ("first" | "last" | "any_value", [_]) => Vec::new(),
+        ("arg_min" | "arg_max", [_, _]) => {
+            vec![SortOptions { descending: name == "arg_max", nulls_first: name == "arg_max" }]
+        }
+        _ => return None,
+    };
+    Some(choice(name, arguments.iter().map(stored_type).collect(), order, plain_type(&arguments[0]).clone()))
+}
+
+/// A choice by ORDER BY needs to keep only the best row so far.
+pub(super) fn ordered(function: &Function, keys: &[DataType], order: &[SortOptions]) -> Option<Function> {
+    let arguments = [&function.arguments[..], keys].concat();
+    matches!(&*function.name, "first" | "last" | "any_value")
+        .then(|| choice(&function.name, arguments, order.into(), function.result.clone()))
+}
+
+fn choice(name: &str, arguments: Vec<DataType>, order: Vec<SortOptions>, result: DataType) -> Function {
+    let not_null = match name {
+        "any_value" => 1,
+        "arg_min" | "arg_max" => 2,
+        _ => 0,
+    };
+    gathered::function(
+        name,
+        arguments,
+        result.clone(),
+        Choice { order, takes_last: name == "last", not_null, result },
+    )
+}
+
+#[derive(Clone)]
+struct Choice {
+    /// Of the columns after the first. Rows that tie are in order of arrival.
+    order: Vec<SortOptions>,
+    takes_last: bool,
+    /// A row counts only if this many of its columns have values.
+    not_null: usize,
+    result: DataType,
+}
+
+impl Choice {
+    fn chosen(&self, lists: &Lists) -> Result<Vec<Option<u32>>> {
+        let nulls: Vec<_> =
+            lists.columns[..self.not_null].iter().filter_map(|column| real_nulls(column)).collect();
+        let keys =
+            (!self.order.is_empty()).then(|| sort_keys(&lists.columns[1..], &self.order)).transpose()?;
+        let key = |row: &usize| keys.as_ref().map(|keys| keys.row(*row));
+        let choose = |rows: std::ops::Range<usize>| {
+            let rows = rows.filter(|&row| nulls.iter().all(|nulls| nulls.is_valid(row)));
+            if self.takes_last { rows.max_by_key(key) } else { rows.min_by_key(key) }.map(|row| row as u32)
+        };
+        Ok(lists.ranges().map(choose).collect())
+    }
+}
+
+impl OfLists for Choice {
+    const KEEPS_NULLS: bool = true;
+    const THINS: bool = true;
+
+    fn needed_rows(&self, lists: &Lists) -> Result<Vec<u32>> {
+        Ok(self.chosen(lists)?.into_iter().flatten().collect())
+    }
+
+    fn result(&self, lists: &Lists) -> Result<ArrayRef> {
+        conform(&lists.pick(self.chosen(lists)?)?, &self.result)
+    }
+}

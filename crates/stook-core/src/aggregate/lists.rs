@@ -1,0 +1,113 @@
+//! Rows arranged by group: the state of every function that keeps its arguments.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, ListArray, UInt32Array};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::SortOptions;
+use arrow::datatypes::{DataType, Field};
+use arrow::row::{RowConverter, Rows, SortField};
+
+use crate::column::{conform, take_all};
+use crate::{Error, Result, unify_floats};
+
+/// A NULL inside a list or a struct is greater than any value.
+pub(super) const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
+
+pub(super) struct Lists {
+    offsets: OffsetBuffer<i64>,
+    pub columns: Vec<ArrayRef>,
+}
+
+pub(super) fn state_types(columns: &[DataType]) -> Vec<DataType> {
+    columns.iter().map(|column| DataType::new_large_list(column.clone(), true)).collect()
+}
+
+/// The rows of a [`Lists::state`], and the group of each.
+pub(super) fn flatten(state: &[ArrayRef], groups: &[u32]) -> (Vec<ArrayRef>, Vec<u32>) {
+    let lengths = state[0].as_list::<i64>().offsets().lengths();
+    let groups: Vec<_> =
+        groups.iter().zip(lengths).flat_map(|(&group, length)| std::iter::repeat_n(group, length)).collect();
+    let items = |lists: &ArrayRef| {
+        let lists = lists.as_list::<i64>();
+        lists.values().slice(lists.offsets()[0] as usize, groups.len())
+    };
+    (state.iter().map(items).collect(), groups)
+}
+
+/// Bytes for each row that compare as SQL compares the columns.
+pub(super) fn sort_keys(columns: &[ArrayRef], options: &[SortOptions]) -> Result<Rows> {
+    let field = |(column, options): (&ArrayRef, &SortOptions)| {
+        SortField::new_with_options(column.data_type().clone(), *options)
+    };
+    let converter = RowConverter::new(columns.iter().zip(options).map(field).collect())?;
+    Ok(converter.convert_columns(&columns.iter().map(unify_floats).collect::<Result<Vec<_>>>()?)?)
+}
+
+/// A column of lists of `data_type`, with these lengths. An empty one is NULL.
+pub(super) fn list_column(items: &ArrayRef, lengths: &[usize], data_type: &DataType) -> Result<ArrayRef> {
+    let DataType::List(field) = data_type else { unreachable!("{data_type} is not a list") };
+    if i32::try_from(items.len()).is_err() {
+        return Err(Error::Invalid("a batch of lists has more than 2^31 items".into()));
+    }
+    let offsets = OffsetBuffer::from_lengths(lengths.iter().copied());
+    let nulls: NullBuffer = lengths.iter().map(|&length| length > 0).collect();
+    Ok(Arc::new(ListArray::try_new(
+        Arc::clone(field),
+        offsets,
+        conform(items, field.data_type())?,
+        Some(nulls),
+    )?))
+}
+
+impl Lists {
+    /// Keeps the order of each group's rows.
+    pub fn new(columns: &[ArrayRef], row_groups: &[u32], groups: usize) -> Result<Self> {
+        if u32::try_from(row_groups.len()).is_err() {
+            return Err(Error::Invalid("an aggregate cannot keep more than 2^32 values at once".into()));
+        }
+        let mut lengths = vec![0; groups];
+        row_groups.iter().for_each(|&group| lengths[group as usize] += 1);
+        let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
+        let (mut next, mut order) = (offsets.to_vec(), vec![0; row_groups.len()]);
+        for (row, &group) in row_groups.iter().enumerate() {
+            order[next[group as usize] as usize] = row as u32;
+            next[group as usize] += 1;
+        }
+        Ok(Self { offsets, columns: take_all(columns, &order)? })
+    }
+
+    /// The rows of each group.
+    pub fn ranges(&self) -> impl ExactSizeIterator<Item = Range<usize>> {
+        self.offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize)
+    }
+
+    pub fn lengths(&self) -> Vec<usize> {
+        self.offsets.lengths().collect()
+    }
+
+    pub fn row_groups(&self) -> Vec<u32> {
+        (0..).zip(self.ranges()).flat_map(|(group, rows)| std::iter::repeat_n(group, rows.len())).collect()
+    }
+
+    /// Every row's number, with those of each group in the order of `keys`. Ties keep their order.
+    pub fn sorted_rows(&self, keys: &Rows) -> Vec<u32> {
+        let mut rows: Vec<_> = (0..keys.num_rows() as u32).collect();
+        self.ranges().for_each(|range| rows[range].sort_by_key(|&row| keys.row(row as usize)));
+        rows
+    }
+
+    /// The first column's values in some rows. No row gives NULL.
+    pub fn pick(&self, rows: impl IntoIterator<Item = Option<u32>>) -> Result<ArrayRef> {
+        Ok(arrow::compute::take(&self.columns[0], &rows.into_iter().collect::<UInt32Array>(), None)?)
+    }
+
+    pub fn state(&self) -> Vec<ArrayRef> {
+        let lists = |items: &ArrayRef| {
+            let field = Arc::new(Field::new_list_field(items.data_type().clone(), true));
+            Arc::new(LargeListArray::new(field, self.offsets.clone(), Arc::clone(items), None)) as ArrayRef
+        };
+        self.columns.iter().map(lists).collect()
+    }
+}

@@ -1,0 +1,41 @@
+//! ORDER BY inside a call, for any function: its rows are gathered and sorted before it sees them.
+
+use arrow::array::ArrayRef;
+use arrow::compute::SortOptions;
+use arrow::datatypes::DataType;
+
+use super::gathered::{self, OfLists};
+use super::lists::{Lists, sort_keys};
+use super::{Function, choice, stored_type};
+use crate::Result;
+use crate::column::take_all;
+
+impl Function {
+    /// The same function over rows sorted by some more arguments, which follow its own.
+    pub fn ordered(self, keys: &[(DataType, SortOptions)]) -> Self {
+        let (types, options): (Vec<_>, Vec<_>) =
+            keys.iter().map(|(key, options)| (stored_type(key), *options)).unzip();
+        if let Some(function) = choice::ordered(&self, &types, &options) {
+            return function;
+        }
+        let (name, arguments, result) =
+            (self.name.clone(), [&self.arguments[..], &types].concat(), self.result.clone());
+        gathered::function(&name, arguments, result, Ordered { inner: self, options })
+    }
+}
+
+#[derive(Clone)]
+struct Ordered {
+    inner: Function,
+    options: Vec<SortOptions>,
+}
+
+impl OfLists for Ordered {
+    const KEEPS_NULLS: bool = true;
+
+    fn result(&self, lists: &Lists) -> Result<ArrayRef> {
+        let (arguments, keys) = lists.columns.split_at(self.inner.arguments.len());
+        let arguments = take_all(arguments, &lists.sorted_rows(&sort_keys(keys, &self.options)?))?;
+        self.inner.of_rows(&arguments, &lists.row_groups(), lists.ranges().len())
+    }
+}

@@ -1,0 +1,69 @@
+//! Calls that DuckDB spells otherwise than we plan them.
+
+use datafusion::sql::sqlparser::ast::{
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Value,
+};
+
+use super::dialect::call;
+
+/// Functions that are one part of a date, each with DataFusion's name for the part.
+const DATE_PARTS: &[(&str, &str)] = &[
+    ("year", "year"),
+    ("quarter", "quarter"),
+    ("month", "month"),
+    ("week", "week"),
+    ("day", "day"),
+    ("dayofmonth", "day"),
+    ("dayofweek", "dow"),
+    ("dayofyear", "doy"),
+    ("hour", "hour"),
+    ("minute", "minute"),
+    ("second", "second"),
+];
+
+/// Changes the call in place, or returns the expression that replaces it.
+pub(super) fn respell(function: &mut Function) -> Option<Expr> {
+    let name = function.name.to_string();
+    let FunctionArguments::List(list) = &mut function.args else { return None };
+    let new_name = match (name.as_str(), &function.within_group[..]) {
+        ("mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc", [order]) => {
+            if order.options.asc == Some(false)
+                && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(fraction))] = &mut list.args[..]
+            {
+                count_from_the_top(fraction);
+            }
+            list.args.insert(0, FunctionArg::Unnamed(order.expr.clone().into()));
+            function.within_group.clear();
+            name.replace("percentile", "quantile")
+        }
+        ("approx_count_distinct", _) => "approx_distinct".into(),
+        ("approx_quantile", _) => "approx_percentile_cont".into(),
+        _ => {
+            let (_, part) = DATE_PARTS.iter().find(|(function, _)| *function == name)?;
+            let [FunctionArg::Unnamed(FunctionArgExpr::Expr(date))] = &list.args[..] else { return None };
+            return Some(call(
+                "date_part",
+                [Expr::value(Value::SingleQuotedString((*part).into())), date.clone()],
+            ));
+        }
+    };
+    function.name = Ident::new(new_name).into();
+    None
+}
+
+/// A negative fraction counts from the greatest value. As a float, even zero has a sign.
+fn count_from_the_top(fraction: &mut Expr) {
+    match fraction {
+        Expr::Array(list) => list.elem.iter_mut().for_each(count_from_the_top),
+        _ => {
+            let double = call(
+                "arrow_cast",
+                [fraction.clone(), Expr::value(Value::SingleQuotedString("Float64".into()))],
+            );
+            *fraction = Expr::UnaryOp {
+                op: datafusion::sql::sqlparser::ast::UnaryOperator::Minus,
+                expr: Box::new(double),
+            };
+        }
+    }
+}
