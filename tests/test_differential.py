@@ -163,7 +163,9 @@ def comparable(table):
             return (2, 0) if math.isnan(it) else (1, it)
         return (0, 0) if it is None else (1, it)
 
-    return sorted([value(it) for it in row] for row in rows(table))
+    # Grouping sets can give rows the same keys, and noise in a float must not decide between them.
+    exact_first = sorted(range(table.num_columns), key=lambda index: table.schema.types[index] == pa.float64())
+    return sorted([value(it) for it in row] for row in rows(table.select(exact_first)))
 
 
 def is_close(ours, theirs):

@@ -64,7 +64,7 @@ impl Accumulator for Distinct {
             let mut columns = slice_all(arguments, index * self.chunk_rows, groups.len());
             columns.insert(0, Arc::new(UInt32Array::from(groups.to_vec())));
             self.codec.encode(&columns, groups.len(), &self.hasher, |keys| {
-                self.pairs.lookup(keys, &self.hasher, &mut numbers[..groups.len()]);
+                self.pairs.lookup(&keys, &self.hasher, &mut numbers[..groups.len()]);
                 Ok(())
             })?;
         }

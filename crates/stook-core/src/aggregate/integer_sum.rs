@@ -1,4 +1,4 @@
-//! `sum` and `avg` of integers, decimals and durations.
+//! `sum` and `avg` of integers, decimals and times.
 
 use std::marker::PhantomData;
 
@@ -23,6 +23,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
             DataType::Decimal128(MAX_PRECISION, scale)
         }
         duration @ DataType::Duration(_) => duration,
+        moment @ DataType::Timestamp(..) if name == "avg" => moment,
         other => integer_layout(&other)?,
     };
     // The widest unsigned integers are read as decimals, but sum as integers do.
@@ -153,9 +154,9 @@ impl<T: Pod + Send + Into<W>, W: Word> Accumulator for Sum<T, W> {
 
     fn result(&mut self, function: &str) -> Result<ArrayRef> {
         let nulls = self.totals.nulls();
-        let is_duration = self.data_type.is_temporal();
+        let is_time = self.data_type.is_temporal();
         match (function, scale_of(&self.data_type)) {
-            ("avg", _) if is_duration => {
+            ("avg", _) if is_time => {
                 let mean = |(group, cell): (usize, &Cell<W>)| {
                     (self.totals.total(group) / i256::from(cell.count.max(1))).as_i128() as i64
                 };
@@ -169,7 +170,7 @@ impl<T: Pod + Send + Into<W>, W: Word> Accumulator for Sum<T, W> {
             (_, None) => {
                 let overflow = || Error::Overflow { result: "BIGINT".into(), wider: "DECIMAL(38,0)" };
                 let sums = self.sums(|sum| i64::try_from(sum).ok()).ok_or_else(overflow)?;
-                from_values(if is_duration { &self.data_type } else { &DataType::Int64 }, sums, nulls)
+                from_values(if is_time { &self.data_type } else { &DataType::Int64 }, sums, nulls)
             }
             (_, Some(scale)) => {
                 let overflow = || Error::Overflow { result: format!("DECIMAL(38,{scale})"), wider: "DOUBLE" };

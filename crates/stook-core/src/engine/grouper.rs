@@ -113,7 +113,7 @@ impl Grouper {
         }
         let lookup = |keys: &[ArrayRef], groups: &mut [u32]| {
             shared.codec.encode(keys, groups.len(), &shared.hasher, |keys| {
-                self.table.lookup(keys, &shared.hasher, groups);
+                self.table.lookup(&keys, &shared.hasher, groups);
                 Ok(())
             })
         };
@@ -141,10 +141,10 @@ impl Grouper {
     }
 
     /// Adds a chunk of rows.
-    pub fn add(&mut self, keys: &Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
+    pub fn add(&mut self, keys: Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
         if self.bypass.is_none() {
             self.groups.resize(keys.rows, 0);
-            self.table.lookup(keys, &self.shared.hasher, &mut self.groups);
+            self.table.lookup(&keys, &self.shared.hasher, &mut self.groups);
             return self.accumulate(content, values);
         }
         self.metrics.bypassed_rows += keys.rows;
@@ -194,7 +194,7 @@ impl Grouper {
         Ok(())
     }
 
-    fn partition(&mut self, keys: &Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
+    fn partition(&mut self, keys: Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
         let shared = &self.shared;
         shared.hasher.hash_records(&keys.words, shared.codec.words(), &mut self.hashes);
         let partitioner = self.partitioner.as_mut().expect("only a grouper with a radix partitions");
@@ -208,7 +208,7 @@ impl Grouper {
         let full = self.take_table();
         let chunk_rows = self.shared.tuning.chunk_rows;
         for groups in cold.chunks(chunk_rows) {
-            self.partition(&full.keys_of(groups), Content::State, &take_all(&state, groups)?)?;
+            self.partition(full.keys_of(groups), Content::State, &take_all(&state, groups)?)?;
         }
         for groups in hot.chunks(chunk_rows) {
             self.groups.resize(groups.len(), 0);
@@ -243,7 +243,7 @@ impl Grouper {
             while run.len() > 0 {
                 let content = run.content();
                 let (keys, values) = run.read(shared.tuning.chunk_rows, &shared.hasher, &mut buffers)?;
-                self.add(&keys, content, &values)?;
+                self.add(keys, content, &values)?;
             }
         }
         self.buffers = buffers;
@@ -300,12 +300,12 @@ fn for_each_chunk(
     table: &KeyTable,
     state: &[ArrayRef],
     chunk_rows: usize,
-    mut visit: impl FnMut(&Keys, &[ArrayRef]) -> Result<()>,
+    mut visit: impl FnMut(Keys, &[ArrayRef]) -> Result<()>,
 ) -> Result<()> {
     let groups = table.groups();
     groups.clone().step_by(chunk_rows).try_for_each(|start| {
         let rows = chunk_rows.min((groups.end - start) as usize);
-        visit(&table.keys_in(start..start + rows as u32), &slice_all(state, start as usize, rows))
+        visit(table.keys_in(start..start + rows as u32), &slice_all(state, start as usize, rows))
     })
 }
 

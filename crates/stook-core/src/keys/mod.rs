@@ -149,12 +149,10 @@ impl KeyCodec {
         columns: &[ArrayRef],
         rows: usize,
         hasher: &KeyHasher,
-        use_keys: impl FnOnce(&Keys) -> Result<T>,
+        use_keys: impl FnOnce(Keys) -> Result<T>,
     ) -> Result<T> {
         match &self.kind {
-            Kind::None => {
-                use_keys(&Keys::fixed(rows, vec![0; rows].into(), Some(NullBuffer::new_null(rows))))
-            }
+            Kind::None => use_keys(Keys::fixed(rows, vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
             Kind::Packed { layout, stored } => {
                 let mut columns = comparable(columns, stored)?;
                 let nulls = if let [only] = &columns[..] { real_nulls(only) } else { None };
@@ -162,7 +160,7 @@ impl KeyCodec {
                     && layout.width() % 8 == 0
                     && let Ok(words) = bytemuck::try_cast_slice(value_bytes(only))
                 {
-                    return use_keys(&Keys::fixed(rows, Cow::Borrowed(words), nulls));
+                    return use_keys(Keys::fixed(rows, Cow::Borrowed(words), nulls));
                 }
                 if nulls.is_some() {
                     columns[0] = with_nulls(&columns[0], None)?;
@@ -170,13 +168,13 @@ impl KeyCodec {
                 let stride = self.words();
                 let mut words = vec![0; rows * stride];
                 layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
-                use_keys(&Keys::fixed(rows, words.into(), nulls))
+                use_keys(Keys::fixed(rows, words.into(), nulls))
             }
-            Kind::Text => use_keys(&self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
+            Kind::Text => use_keys(self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
             Kind::General { converter, stored } => {
                 let encoded = converter.convert_columns(&comparable(columns, stored)?)?;
                 let encoded = LargeBinaryArray::from_iter_values(encoded.iter());
-                use_keys(&self.encode_text(&encoded, hasher)?)
+                use_keys(self.encode_text(&encoded, hasher)?)
             }
         }
     }

@@ -10,7 +10,7 @@
 
 use arrow::array::{Array, LargeBinaryArray};
 use arrow::buffer::OffsetBuffer;
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, Simd, SimdBase, dispatch, u8x32};
 
 use super::{KeyHasher, Keys};
 use crate::column::{for_each_null, real_nulls};
@@ -24,10 +24,13 @@ const LONGEST: usize = i32::MAX as usize;
 
 pub(crate) type Record = [u64; WORDS];
 
-/// For each length up to `LONG`, the bits of a key's first three words that its record keeps, and
-/// its bit 0.
+/// The bytes handled at once: a record, and room for the shuffle.
+const VECTOR: usize = 32;
+
+/// For each length up to `LONG`: the bytes of a record that hold the key, and the record's own bits.
 #[derive(Debug)]
-pub(super) struct Masks([[u64; WORDS + 1]; LONG + 1]);
+#[repr(align(64))]
+pub(super) struct Masks([[[u8; VECTOR]; 2]; LONG + 1]);
 
 impl Masks {
     /// Partitioned rows are as wide as their longest short key. So the few keys of a column that
@@ -36,14 +39,17 @@ impl Masks {
         let rare = sample.len() / 32;
         let longer_than = |limit| sample.offsets().lengths().filter(|&length| length > limit).count();
         let longest_short = (PREFIX..LONG - 1).find(|&limit| longer_than(limit) < rare).unwrap_or(LONG - 1);
-        let mut masks = [[u64::MAX, u64::MAX, 0, 1]; LONG + 1];
-        masks[0] = [0; WORDS + 1];
-        for last in 0..longest_short {
-            masks[last + 1] = masks[last];
-            masks[last + 1][last / 8] |= 0xff << (last % 8 * 8);
-        }
-        Self(masks)
+        Self(std::array::from_fn(|length| {
+            let (kept, tag) = if length <= longest_short { (length, 2 * length as u8) } else { (PREFIX, 1) };
+            let mask = |byte| if byte != PREFIX && key_byte(byte) < kept { u8::MAX } else { 0 };
+            [std::array::from_fn(mask), std::array::from_fn(|byte| if byte == PREFIX { tag } else { 0 })]
+        }))
     }
+}
+
+/// Which byte of a short key lies at a place in its record.
+fn key_byte(place: usize) -> usize {
+    place - usize::from(place > PREFIX)
 }
 
 fn is_long(record: &Record) -> bool {
@@ -91,35 +97,50 @@ pub(super) fn encode<'a>(
     hasher: &KeyHasher,
 ) -> Result<Keys<'a>> {
     let (bytes, offsets) = (column.value_data(), column.value_offsets());
-    let mut any_long = 0;
-    let record = |(&start, &end): (&i64, &i64)| {
-        let (from, length) = (&bytes[start as usize..], (end - start) as usize);
-        // Reading past the key and masking is quicker than a copy of varying length.
-        let words: Record = match from.first_chunk::<LONG>() {
-            Some(words) => bytemuck::cast(*words),
-            None => padded(from),
-        };
-        let mask = &masks.0[length.min(LONG)];
-        any_long |= mask[3];
-        [words[0] & mask[0], words[1] & mask[1], (words[2] & mask[2]) << 8 | (length as u64) << 1 | mask[3]]
-    };
-    let mut records: Vec<Record> = offsets.iter().zip(&offsets[1..]).map(record).collect();
+    let (mut words, any_long) = dispatch!(hasher.simd, simd => prefixes(simd, bytes, offsets, masks));
+    let records = words.as_chunks_mut().0;
     let nulls = real_nulls(column);
     if let Some(nulls) = &nulls {
         for_each_null(nulls, |row| records[row] = [0; WORDS]);
     }
 
     let mut tails = Vec::new();
-    if any_long != 0 {
-        let tail =
-            |row: u32| &bytes[offsets[row as usize] as usize + PREFIX..offsets[row as usize + 1] as usize];
-        tails.extend(long_rows(&records, hasher.simd).into_iter().map(|row| (row, tail(row))));
-        if tails.iter().any(|(_, tail)| PREFIX + tail.len() > LONGEST) {
-            return Err(Error::Invalid("a key is larger than the limit of 2 GiB".into()));
+    if any_long {
+        for row in long_rows(records, hasher.simd) {
+            let key = column.value(row as usize);
+            if key.len() > LONGEST {
+                return Err(Error::Invalid("a key is larger than the limit of 2 GiB".into()));
+            }
+            records[row as usize][2] |= (key.len() as u64) << 1;
+            tails.push((row, &key[PREFIX..]));
         }
-        hash_tails(&mut records, &tails, hasher);
+        hash_tails(records, &tails, hasher);
     }
-    Ok(Keys { rows: column.len(), words: records.into_flattened().into(), tails, nulls })
+    Ok(Keys { rows: column.len(), words: words.into(), tails, nulls })
+}
+
+/// The records, with no length or hash yet in those of long keys, and whether there are any of those.
+#[inline(always)]
+fn prefixes<S: Simd>(simd: S, bytes: &[u8], offsets: &[i64], masks: &Masks) -> (Vec<u64>, bool) {
+    let rows = offsets.len() - 1;
+    let mut words = vec![0_u64; rows * WORDS + 1];
+    let records: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    let (shuffle, mut tags) = (u8x32::from_fn(simd, |place| key_byte(place) as u8), u8x32::splat(simd, 0));
+    for (row, (&start, &end)) in offsets.iter().zip(&offsets[1..]).enumerate() {
+        // Reading past the key and masking is quicker than a copy of varying length.
+        let from = &bytes[start as usize..];
+        let key = match from.first_chunk() {
+            Some(key) => u8x32::load_array_ref(simd, key),
+            None => u8x32::load_array(simd, padded(from)),
+        };
+        let [mask, tag] = &masks.0[((end - start) as usize).min(LONG)];
+        let tag = u8x32::load_array_ref(simd, tag);
+        tags |= tag;
+        let record = key.swizzle_dyn(shuffle) & u8x32::load_array_ref(simd, mask) | tag;
+        record.store_slice(&mut records[row * size_of::<Record>()..][..VECTOR]);
+    }
+    words.pop();
+    (words, tags.to_array()[PREFIX] & 1 == 1)
 }
 
 /// Puts the hash of each tail in its record.
@@ -131,10 +152,8 @@ pub(crate) fn hash_tails(records: &mut [Record], tails: &[(u32, &[u8])], hasher:
 }
 
 #[cold]
-fn padded(bytes: &[u8]) -> Record {
-    let mut words = [0; WORDS];
-    bytemuck::bytes_of_mut(&mut words)[..bytes.len()].copy_from_slice(bytes);
-    words
+fn padded(bytes: &[u8]) -> [u8; VECTOR] {
+    std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
 pub(super) fn decode(keys: &Keys) -> LargeBinaryArray {

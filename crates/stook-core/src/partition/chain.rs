@@ -68,25 +68,31 @@ impl ChainWriter {
         }
     }
 
-    /// Appends each row to its partition. Unless rows are of 8, 16, 24 or 32 bytes, `OVERRUN`
-    /// bytes must follow the last one.
-    pub fn scatter(&mut self, rows: &[u8], partitions: &[u16]) -> Result<()> {
+    /// Appends each row to its partition. The rows lie `spacing` bytes apart, and unless that is 8,
+    /// 16, 24 or 32, `OVERRUN` bytes must follow the last one.
+    pub fn scatter(&mut self, rows: &[u8], spacing: usize, partitions: &[u16]) -> Result<()> {
         match self.stride {
-            ..=8 => self.scatter_blocks(rows, partitions, 8),
-            9..=16 => self.scatter_blocks(rows, partitions, 16),
-            17..=24 => self.scatter_blocks(rows, partitions, 24),
-            25..=32 => self.scatter_blocks(rows, partitions, 32),
-            33..=48 => self.scatter_blocks(rows, partitions, 48),
-            49..=OVERRUN => self.scatter_blocks(rows, partitions, OVERRUN),
-            stride => self.scatter_blocks(rows, partitions, stride),
+            ..=8 => self.scatter_blocks(rows, spacing, partitions, 8),
+            9..=16 => self.scatter_blocks(rows, spacing, partitions, 16),
+            17..=24 => self.scatter_blocks(rows, spacing, partitions, 24),
+            25..=32 => self.scatter_blocks(rows, spacing, partitions, 32),
+            33..=48 => self.scatter_blocks(rows, spacing, partitions, 48),
+            49..=OVERRUN => self.scatter_blocks(rows, spacing, partitions, OVERRUN),
+            stride => self.scatter_blocks(rows, spacing, partitions, stride),
         }
     }
 
     #[inline(always)]
-    fn scatter_blocks(&mut self, rows: &[u8], partitions: &[u16], block: usize) -> Result<()> {
+    fn scatter_blocks(
+        &mut self,
+        rows: &[u8],
+        spacing: usize,
+        partitions: &[u16],
+        block: usize,
+    ) -> Result<()> {
         let (heads, stride) = (&mut self.heads[..], self.stride);
         let Some(last) = partitions.len().checked_sub(1) else { return Ok(()) };
-        assert!(block <= stride + OVERRUN && last * stride + block <= rows.len());
+        assert!(block <= stride + OVERRUN && last * spacing + block <= rows.len());
         for (index, &partition) in partitions.iter().enumerate() {
             let head = &mut heads[usize::from(partition)];
             if head.next == head.end {
@@ -98,7 +104,7 @@ impl ChainWriter {
             prefetch(target.wrapping_add(PREFETCH));
             // SAFETY: the assertion keeps the block inside `rows`. By the invariant of `Head`,
             // `stride + OVERRUN` bytes at `target` are ours.
-            unsafe { std::ptr::copy_nonoverlapping(rows.as_ptr().add(index * stride), target, block) };
+            unsafe { std::ptr::copy_nonoverlapping(rows.as_ptr().add(index * spacing), target, block) };
         }
         Ok(())
     }

@@ -196,16 +196,21 @@ impl RowFormat {
         self.rooms.last_word < WORD
     }
 
-    /// Writes rows into `packed`, which has room for [`OVERRUN`] more bytes.
-    pub fn pack(&self, keys: &Keys, in_row: &[ArrayRef], packed: &mut [u8]) -> Result<()> {
-        let stride = self.stride();
-        // A record is written whole. What is not kept of it lies under the columns or the next row.
+    pub fn record_bytes(&self) -> usize {
+        self.schema.record_words * WORD
+    }
+
+    /// Writes whole records. What is not kept of them lies under the columns, which come next.
+    pub fn pack_records(&self, keys: &Keys, packed: &mut [u8]) {
         with_words!(self.schema.record_words, N => {
-            for (row, record) in keys.words.as_chunks::<N>().0.iter().enumerate() {
-                packed[row * stride..][..N * WORD].copy_from_slice(bytemuck::bytes_of(record));
+            for (row, record) in packed.chunks_exact_mut(self.stride()).zip(keys.words.as_chunks::<N>().0) {
+                row[..N * WORD].copy_from_slice(bytemuck::bytes_of(record));
             }
         });
-        self.layout.pack(in_row, &mut packed[..keys.rows * stride], stride)
+    }
+
+    pub fn pack_columns(&self, in_row: &[ArrayRef], rows: &mut [u8], spacing: usize) -> Result<()> {
+        self.layout.pack(in_row, rows, spacing)
     }
 
     /// The records of `rows` rows, after which `packed` has [`OVERRUN`] more bytes.

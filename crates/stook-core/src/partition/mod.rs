@@ -98,13 +98,13 @@ impl Partitioner {
     pub fn append(
         &mut self,
         schema: &Arc<RowSchema>,
-        keys: &Keys,
+        mut keys: Keys,
         hashes: &[u64],
         columns: &[ArrayRef],
     ) -> Result<()> {
-        self.aim(keys, hashes);
+        self.aim(&keys, hashes);
         let (in_row, outside) = schema.split(columns)?;
-        self.make_room(schema, keys, &in_row);
+        self.make_room(schema, &keys, &in_row);
         let store = self.stores[schema.content as usize].last_mut().expect("a store with room");
         self.bytes += keys.rows * store.format.stride();
         for &(row, tail) in &keys.tails {
@@ -118,12 +118,22 @@ impl Partitioner {
                 chains.append(target, value)?;
             }
         }
-        if store.format.is_record() {
-            return store.rows.scatter(bytemuck::cast_slice(&keys.words), &self.targets);
+        let (stride, record_bytes) = (store.format.stride(), store.format.record_bytes());
+        if stride <= record_bytes {
+            // The columns fit in the bytes of each record that are not kept.
+            if !columns.is_empty() {
+                store.format.pack_columns(
+                    &in_row,
+                    bytemuck::cast_slice_mut(keys.words.to_mut()),
+                    record_bytes,
+                )?;
+            }
+            return store.rows.scatter(bytemuck::cast_slice(&keys.words), record_bytes, &self.targets);
         }
-        let packed = sized(&mut self.packed, keys.rows * store.format.stride() + OVERRUN);
-        store.format.pack(keys, &in_row, packed)?;
-        store.rows.scatter(packed, &self.targets)
+        let packed = sized(&mut self.packed, keys.rows * stride + OVERRUN);
+        store.format.pack_records(&keys, packed);
+        store.format.pack_columns(&in_row, &mut packed[..keys.rows * stride], stride)?;
+        store.rows.scatter(packed, stride, &self.targets)
     }
 
     /// Chooses each row's partition.

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, RecordBatch};
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -102,6 +103,19 @@ impl ScanExec {
     }
 }
 
+/// The joins that DataFusion makes of correlated subqueries compare a NaN by its bits.
+fn with_one_nan(column: &ArrayRef) -> ArrayRef {
+    fn replace<T: ArrowPrimitiveType>(column: &ArrayRef, nan: T::Native) -> Option<ArrayRef> {
+        let floats = column.as_primitive_opt::<T>()?;
+        Some(Arc::new(
+            floats.unary::<_, T>(|value| if value.partial_cmp(&value).is_some() { value } else { nan }),
+        ))
+    }
+    replace::<Float64Type>(column, f64::NAN)
+        .or_else(|| replace::<Float32Type>(column, f32::NAN))
+        .unwrap_or(Arc::clone(column))
+}
+
 impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let schema = self.schema();
@@ -142,9 +156,14 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();
-        let batches = self
-            .read(partition, (partition..).step_by(self.partitions()))
-            .map(move |batch| batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema)));
+        let batches = self.read(partition, (partition..).step_by(self.partitions())).map(move |batch| {
+            let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
+            batch::conformed(
+                &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),
+                batch.num_rows(),
+                &schema,
+            )
+        });
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             futures::stream::iter(batches),
