@@ -147,9 +147,7 @@ def random_query(rng):
     where = f" WHERE {rng.choice([' AND ', ' OR ']).join(rng.sample(CONDITIONS, rng.randint(1, 2)))}"
     sql = f"SELECT {', '.join(keys + values)} FROM t{rng.choice(['', where])}"
     if keys:
-        sets = (
-            [f"ROLLUP ({', '.join(keys)})", f"CUBE ({', '.join(keys)})"]
-        )
+        sets = [f"ROLLUP ({', '.join(keys)})", f"CUBE ({', '.join(keys)})"]
         sql += f" GROUP BY {rng.choice([', '.join(keys)] * 3 + sets)}"
         sql += rng.choice(["", "", "", " HAVING count(*) > 1"])
     return sql
@@ -164,7 +162,9 @@ def comparable(table):
         return (0, 0) if it is None else (1, it)
 
     # Grouping sets can give rows the same keys, and noise in a float must not decide between them.
-    exact_first = sorted(range(table.num_columns), key=lambda index: table.schema.types[index] == pa.float64())
+    exact_first = sorted(
+        range(table.num_columns), key=lambda index: table.schema.types[index] == pa.float64()
+    )
     return sorted([value(it) for it in row] for row in rows(table.select(exact_first)))
 
 

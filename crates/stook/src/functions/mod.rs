@@ -4,6 +4,7 @@ mod kernel;
 mod label;
 mod one_group;
 mod scalar;
+mod time_bucket;
 mod time_zone;
 
 use datafusion::logical_expr::AggregateUDF;
@@ -49,6 +50,7 @@ const KERNELS: &[(&str, &[&str])] = &[
 pub(crate) fn register(context: &SessionContext) {
     context.register_udf(Labelled::function());
     context.register_udf(TimeZone::function());
+    context.register_udf(time_bucket::TimeBucket::function());
     for (name, aliases) in KERNELS {
         context.register_udaf(AggregateUDF::new_from_impl(Kernel::new(name, aliases)));
     }

@@ -1,7 +1,8 @@
 //! Calls that DuckDB spells otherwise than we plan them.
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, Value,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, UnaryOperator, Value,
+    ValueWithSpan,
 };
 
 use super::dialect::call;
@@ -36,6 +37,20 @@ pub(super) fn respell(function: &mut Function) -> Option<Expr> {
             function.within_group.clear();
             name.replace("percentile", "quantile")
         }
+        ("strftime", _) => {
+            // DuckDB takes the format first or last, and its %f is microseconds.
+            if list.args.first_mut().and_then(text_of).is_some() {
+                list.args.reverse();
+            }
+            let format = list.args.last_mut().and_then(text_of)?;
+            *format = format
+                .split("%%")
+                .map(|part| part.replace("%f", "%6f").replace("%g", "%3f"))
+                .collect::<Vec<_>>()
+                .join("%%");
+            "to_char".into()
+        }
+        ("grouping_id", _) => "grouping".into(),
         ("approx_count_distinct", _) => "approx_distinct".into(),
         ("approx_quantile", _) => "approx_percentile_cont".into(),
         _ => {
@@ -51,6 +66,16 @@ pub(super) fn respell(function: &mut Function) -> Option<Expr> {
     None
 }
 
+fn text_of(argument: &mut FunctionArg) -> Option<&mut String> {
+    match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(Expr::Value(ValueWithSpan {
+            value: Value::SingleQuotedString(text),
+            ..
+        }))) => Some(text),
+        _ => None,
+    }
+}
+
 /// A negative fraction counts from the greatest value. As a float, even zero has a sign.
 fn count_from_the_top(fraction: &mut Expr) {
     match fraction {
@@ -60,10 +85,7 @@ fn count_from_the_top(fraction: &mut Expr) {
                 "arrow_cast",
                 [fraction.clone(), Expr::value(Value::SingleQuotedString("Float64".into()))],
             );
-            *fraction = Expr::UnaryOp {
-                op: datafusion::sql::sqlparser::ast::UnaryOperator::Minus,
-                expr: Box::new(double),
-            };
+            *fraction = Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(double) };
         }
     }
 }

@@ -46,6 +46,7 @@ impl VisitorMut for Rewriter {
 
     /// Names each column by its SQL. DataFusion would spell out table names, and refuse repeats.
     fn pre_visit_select(&mut self, select: &mut ast::Select) -> ControlFlow<Self::Break> {
+        resolve_keys(select);
         let mut taken = HashSet::new();
         for item in &mut select.projection {
             let (expr, name, is_named) = match item {
@@ -112,6 +113,28 @@ impl VisitorMut for Rewriter {
             _ => {}
         }
         ControlFlow::Continue(())
+    }
+}
+
+/// Puts columns in place of their ordinals inside grouping sets, and makes `()` one.
+fn resolve_keys(select: &mut ast::Select) {
+    let ast::GroupByExpr::Expressions(keys, _) = &mut select.group_by else { return };
+    if matches!(&keys[..], [Expr::Tuple(none)] if none.is_empty()) {
+        keys[0] = Expr::GroupingSets(vec![Vec::new()]);
+    }
+    for key in keys {
+        let (Expr::Rollup(sets) | Expr::Cube(sets) | Expr::GroupingSets(sets)) = key else { continue };
+        for key in sets.iter_mut().flatten() {
+            if let Expr::Value(ast::ValueWithSpan { value: Value::Number(digits, _), .. }) = key
+                && let Some(SelectItem::UnnamedExpr(column) | SelectItem::ExprWithAlias { expr: column, .. }) =
+                    digits
+                        .parse::<usize>()
+                        .ok()
+                        .and_then(|ordinal| select.projection.get(ordinal.checked_sub(1)?))
+            {
+                *key = column.clone();
+            }
+        }
     }
 }
 
