@@ -93,6 +93,8 @@ def test_sql_that_nests_too_deeply_is_refused():
         done = run(sql)
         assert done.returncode == 1
         assert b"nests more deeply" in done.stderr
+    assert rows(query("SELECT 1" + "+1" * 999)) == [(1000,)]
+    assert rows(query("SELECT " + "(" * 64 + "1" + ")" * 64)) == [(1,)]
     assert rows(query("SELECT sum(i" + "+i" * 400 + ") FROM range(2) t(i)")) == [(401,)]
 
 

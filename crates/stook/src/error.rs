@@ -28,6 +28,11 @@ impl From<DataFusionError> for Error {
                 other => other.to_string(),
             },
             DataFusionError::SQL(parser, _) => parser.to_string(),
+            DataFusionError::NotImplemented(what)
+                if what.starts_with("Physical plan does not support") && what.contains("Subquery") =>
+            {
+                "this form of subquery is not supported; write it as a join".into()
+            }
             other => other.message().replace("'datafusion.public.", "'"),
         })
     }

@@ -22,8 +22,8 @@ use crate::operator::UseGroupBy;
 use crate::scan::{FileTable, PathTables};
 use crate::{Error, Result, batch, functions, sql};
 
-/// Enough to evaluate the deepest expression that the parser lets through.
-const STACK_BYTES: usize = 8 << 20;
+/// Enough to plan and evaluate the deepest expression that the parser lets through.
+const STACK_BYTES: usize = 64 << 20;
 
 /// The settings of a [`Session`].
 #[derive(Clone, Debug)]
@@ -77,13 +77,20 @@ impl Session {
 
     /// Plans a statement and starts it. Its rows are computed as they are read.
     pub fn sql(&self, sql: &str) -> Result<QueryResult> {
-        let (statement, mut spellings) = sql::parse(sql)?;
-        let stream = self.runtime.block_on(async {
-            let plan = self.context.state().statement_to_plan(statement).await?;
+        let (context, sql) = (self.context.clone(), sql.to_owned());
+        // On one of our threads, since the caller's stack may be too small for deep expressions.
+        let started = self.runtime.spawn(async move {
+            let (statement, mut spellings) = sql::parse(&sql)?;
+            let plan = context.state().statement_to_plan(statement).await?;
             sql::check_plan(&plan)?;
             add_column_spellings(&plan, &mut spellings)?;
-            self.context.execute_logical_plan(plan).await?.execute_stream().await
-        })?;
+            let stream = context.execute_logical_plan(plan).await?.execute_stream().await?;
+            Ok::<_, Error>((stream, spellings))
+        });
+        let (stream, spellings) = self
+            .runtime
+            .block_on(started)
+            .map_err(|panic| Error::new(format!("internal error: {panic}")))??;
         let planned = stream.schema();
         let fields =
             planned.fields.iter().map(|field| field.as_ref().clone().with_name(spellings.of(field.name())));

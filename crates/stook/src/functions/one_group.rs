@@ -39,16 +39,10 @@ impl fmt::Debug for OneGroup {
 
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        // Constants come between the function's own columns and those of its ORDER BY.
+        // Constants come between the function's own column and those of its ORDER BY.
         let constants = values.len() - self.function.arguments.len();
-        let values: Vec<_> = values
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| !(1..=constants).contains(index))
-            .map(|(_, it)| it)
-            .collect();
-        let arguments =
-            values.iter().zip(&self.function.arguments).map(|(column, layout)| conform(column, layout));
+        let columns = values[..1].iter().chain(&values[1 + constants..]);
+        let arguments = columns.zip(&self.function.arguments).map(|(column, layout)| conform(column, layout));
         // Constants come between the function's own columns and those of its ORDER BY.
         let constants = values.len() - self.function.arguments.len();
         let values: Vec<_> = values

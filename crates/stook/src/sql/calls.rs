@@ -1,8 +1,8 @@
 //! Calls that DuckDB spells otherwise than we plan them.
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArguments, Ident, UnaryOperator, Value,
-    ValueWithSpan,
+    Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArguments, Ident,
+    UnaryOperator, Value, ValueWithSpan,
 };
 
 use super::dialect::call;
@@ -22,12 +22,35 @@ const DATE_PARTS: &[(&str, &str)] = &[
     ("second", "second"),
 ];
 
+/// The codes of `strftime` that DataFusion spells otherwise.
+const TIME_CODES: &[(&str, &str)] =
+    &[("%f", "%6f"), ("%g", "%3f"), ("%n", "%9f"), ("%c", "%F %T"), ("%x", "%F")];
+
 /// Changes the call in place, or returns the expression that replaces it.
 pub(super) fn respell(function: &mut Function) -> Option<Expr> {
     let name = function.name.to_string();
     let FunctionArguments::List(list) = &mut function.args else { return None };
+    let is_quantile = name.starts_with("quantile") || name.starts_with("percentile_");
+    if is_quantile || name == "count" || name.starts_with("approx_") || name.starts_with("regr_") {
+        // DataFusion would take the keys of an ORDER BY for more arguments.
+        let order =
+            list.clauses.extract_if(.., |clause| matches!(clause, FunctionArgumentClause::OrderBy(_))).last();
+        match (order, &mut list.args[..]) {
+            (Some(FunctionArgumentClause::OrderBy(keys)), [_]) if is_quantile => function.within_group = keys,
+            (
+                Some(FunctionArgumentClause::OrderBy(keys)),
+                [_, FunctionArg::Unnamed(FunctionArgExpr::Expr(fraction))],
+            ) if is_quantile && keys[0].options.asc == Some(false) => {
+                count_from_the_top(fraction);
+            }
+            _ => {}
+        }
+    }
     let new_name = match (name.as_str(), &function.within_group[..]) {
-        ("mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc", [order]) => {
+        (
+            "mode" | "percentile_cont" | "percentile_disc" | "quantile_cont" | "quantile_disc" | "quantile",
+            [order],
+        ) => {
             if order.options.asc == Some(false)
                 && let [FunctionArg::Unnamed(FunctionArgExpr::Expr(fraction))] = &mut list.args[..]
             {
@@ -38,16 +61,15 @@ pub(super) fn respell(function: &mut Function) -> Option<Expr> {
             name.replace("percentile", "quantile")
         }
         ("strftime", _) => {
-            // DuckDB takes the format first or last, and its %f is microseconds.
+            // DuckDB takes the format first or last.
             if list.args.first_mut().and_then(text_of).is_some() {
                 list.args.reverse();
             }
             let format = list.args.last_mut().and_then(text_of)?;
-            *format = format
-                .split("%%")
-                .map(|part| part.replace("%f", "%6f").replace("%g", "%3f"))
-                .collect::<Vec<_>>()
-                .join("%%");
+            let respell = |part: &str| {
+                TIME_CODES.iter().fold(part.to_owned(), |part, (theirs, ours)| part.replace(theirs, ours))
+            };
+            *format = format.split("%%").map(respell).collect::<Vec<_>>().join("%%");
             "to_char".into()
         }
         ("grouping_id", _) => "grouping".into(),

@@ -43,6 +43,14 @@ impl Visitor for Syntax {
             ast::Expr::BinaryOp { op: BinaryOperator::BitwiseXor, .. } => {
                 ControlFlow::Break("^ is not supported; use pow(x, y)")
             }
+            ast::Expr::BinaryOp { op: BinaryOperator::PGBitwiseShiftLeft, .. } => {
+                ControlFlow::Break("<< is not supported; multiply instead")
+            }
+            ast::Expr::BinaryOp { op: BinaryOperator::PGBitwiseShiftRight, right, .. }
+                if !right.to_string().parse().is_ok_and(|bits: u32| bits < i64::BITS) =>
+            {
+                ControlFlow::Break(">> takes only a constant from 0 to 63; use // instead")
+            }
             _ => ControlFlow::Continue(()),
         }
     }

@@ -81,7 +81,7 @@ fn check_nesting(tokens: &[TokenWithSpan]) -> Result<()> {
             Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
             _ => *operators += 1,
         }
-        if levels.len() > MAX_BRACKETS
+        if levels.len() > MAX_BRACKETS + 1
             || levels.last().is_some_and(|(operators, inner)| operators + inner > MAX_DEPTH)
         {
             let at = token.span.start;
