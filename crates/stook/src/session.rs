@@ -117,6 +117,7 @@ fn new_state(threads: usize, tuning: Tuning) -> SessionState {
     builder.expr_planners().get_or_insert_default().insert(0, Arc::new(sql::Planner));
     let mut analyzer_rules = Analyzer::new().rules;
     analyzer_rules.insert(0, Arc::new(sql::FloatsWin));
+    analyzer_rules.insert(0, Arc::new(sql::EmptyText));
     analyzer_rules.push(Arc::new(sql::NumberRules));
     let builder = builder.with_config(config).with_analyzer_rules(analyzer_rules);
     builder.with_optimizer_rules(logical_rules).with_physical_optimizer_rules(physical_rules).build()

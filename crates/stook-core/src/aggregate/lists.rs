@@ -15,6 +15,9 @@ use crate::{Error, Result, unify_floats};
 /// A NULL inside a list or a struct is greater than any value.
 pub(super) const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
 
+/// The bytes of a sort key that fit in 128 bits above the number of its row.
+const PREFIX: usize = 12;
+
 pub(super) struct Lists {
     offsets: OffsetBuffer<i64>,
     pub columns: Vec<ArrayRef>,
@@ -93,9 +96,25 @@ impl Lists {
 
     /// Every row's number, with those of each group in the order of `keys`. Ties keep their order.
     pub fn sorted_rows(&self, keys: &Rows) -> Vec<u32> {
-        let mut rows: Vec<_> = (0..keys.num_rows() as u32).collect();
-        self.ranges().for_each(|range| rows[range].sort_by_key(|&row| keys.row(row as usize)));
-        rows
+        // The first bytes decide nearly every comparison, and those of a number all of them.
+        let prefix = |row: usize| {
+            let bytes = keys.row(row).data();
+            let prefix = bytes
+                .iter()
+                .take(PREFIX)
+                .enumerate()
+                .fold(0, |prefix, (index, &byte)| prefix | u128::from(byte) << (120 - 8 * index));
+            prefix | row as u128
+        };
+        let mut rows: Vec<_> = (0..keys.num_rows()).map(prefix).collect();
+        let has_more = keys.lengths().any(|length| length > PREFIX);
+        for range in self.ranges() {
+            rows[range.clone()].sort_unstable();
+            for ties in rows[range].chunk_by_mut(|a, b| a >> 32 == b >> 32).take_while(|_| has_more) {
+                ties.sort_by_key(|&row| keys.row(row as u32 as usize));
+            }
+        }
+        rows.into_iter().map(|row| row as u32).collect()
     }
 
     /// The first column's values in some rows. No row gives NULL.

@@ -3,6 +3,7 @@
 mod calls;
 mod dialect;
 mod distinct;
+mod empty_text;
 mod mixed;
 mod numbers;
 mod planner;
@@ -11,6 +12,7 @@ mod rewrite;
 mod statement;
 
 pub(crate) use distinct::guard_distinct_rewrite;
+pub(crate) use empty_text::EmptyText;
 pub(crate) use mixed::FloatsWin;
 pub(crate) use numbers::NumberRules;
 pub(crate) use planner::Planner;
