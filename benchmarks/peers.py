@@ -13,7 +13,7 @@ def duckdb(sql: str, files: str, threads: int) -> Query:
 
     connection = duckdb.connect(config={"threads": threads})
     connection.execute("SET enable_progress_bar = false")
-    return lambda: sum(map(len, connection.execute(f"WITH t AS (FROM '{files}') {sql}").to_arrow_reader()))
+    return lambda: sum(map(len, connection.sql(f"WITH t AS (FROM '{files}') {sql}").to_arrow_reader()))
 
 
 def clickhouse(sql: str, files: str, threads: int) -> Query:

@@ -24,7 +24,7 @@ use tails::Tails;
 pub(crate) const NULL_GROUP: u32 = 0;
 
 /// Up to this many slots the table is kept a quarter full: collisions cost more than cache does.
-const SPARSE_SLOTS: usize = 1 << 17;
+const SPARSE_SLOTS: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct KeyTable {

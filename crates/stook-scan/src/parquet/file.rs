@@ -11,6 +11,7 @@ use parquet::basic::{ConvertedType, Type as PhysicalType};
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 use parquet::file::reader::Length;
 
+use super::decode::Landmarks;
 use super::source::Source;
 use crate::error::Cause;
 use crate::schema::table_type;
@@ -23,6 +24,7 @@ pub(super) struct ParquetFile {
     pub metadata: ArrowReaderMetadata,
     /// For each column that is neither nested nor repeated, its index among the file's leaves.
     pub leaves: Vec<Option<usize>>,
+    pub landmarks: Landmarks,
 }
 
 /// Runs code that reads `path`, and names the file if it fails. The Parquet crate meets some kinds
@@ -45,8 +47,13 @@ impl ParquetFile {
                 .parse_and_finish(&source)
                 .map_err(|error| format!("it is not a whole Parquet file ({error})"))?;
             let metadata = with_table_types(Arc::new(without_false_dictionaries(footer)?))?;
-            let file =
-                Self { path: path.to_owned(), len: source.len(), leaves: flat_leaves(&metadata), metadata };
+            let file = Self {
+                path: path.to_owned(),
+                len: source.len(),
+                leaves: flat_leaves(&metadata),
+                landmarks: Landmarks::default(),
+                metadata,
+            };
             if file.metadata.schema().fields.len() != file.leaves.len() {
                 return Err("a group in its schema has no columns".into());
             }

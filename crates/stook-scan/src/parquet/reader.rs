@@ -154,6 +154,7 @@ impl Column {
                 ChunkDecoder::open(
                     &place.source,
                     chunk,
+                    &place.file.landmarks,
                     &table_type(file_type),
                     place.rows.start,
                     place.options.simd,

@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
 use std::path::Path;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::{Buf, Bytes};
@@ -26,17 +27,35 @@ pub(super) struct Source {
     wanted: Range<u64>,
     /// The bytes last read, and their offset.
     window: Arc<Mutex<(u64, Bytes)>>,
+    last_header: Arc<AtomicU64>,
 }
 
 impl Source {
     pub fn open(path: &Path) -> io::Result<Self> {
         let file = File::open(path)?;
-        Ok(Self { len: file.metadata()?.len(), file: Arc::new(file), wanted: 0..0, window: Arc::default() })
+        Ok(Self {
+            len: file.metadata()?.len(),
+            file: Arc::new(file),
+            wanted: 0..0,
+            window: Arc::default(),
+            last_header: Arc::default(),
+        })
     }
 
     /// A source for reading `wanted` from start to end.
     pub fn for_range(&self, wanted: Range<u64>) -> Self {
-        Self { file: Arc::clone(&self.file), len: self.len, wanted, window: Arc::default() }
+        Self {
+            file: Arc::clone(&self.file),
+            len: self.len,
+            wanted,
+            window: Arc::default(),
+            last_header: Arc::default(),
+        }
+    }
+
+    /// The offset of the page header that was read last, which the Parquet crate does not tell.
+    pub fn last_header(&self) -> u64 {
+        self.last_header.load(Ordering::Relaxed)
     }
 
     /// At least `length` bytes from `offset` on.
@@ -87,6 +106,7 @@ impl ChunkReader for Source {
     type T = Cursor;
 
     fn get_read(&self, offset: u64) -> Result<Cursor> {
+        self.last_header.store(offset, Ordering::Relaxed);
         Ok(Cursor { source: self.clone(), bytes: Bytes::new(), next: offset })
     }
 

@@ -5,6 +5,7 @@
 
 mod delta;
 mod hybrid;
+mod pages;
 mod plain;
 mod snappy;
 mod unpack;
@@ -17,14 +18,15 @@ use arrow::datatypes::DataType;
 use bytes::Bytes;
 use fearless_simd::Level;
 use parquet::basic::{Compression, Encoding};
-use parquet::column::page::{Page, PageReader};
+use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::file::serialized_reader::SerializedPageReader;
 
 use super::source::Source;
 use crate::error::Cause;
 use delta::Delta;
 use hybrid::Hybrid;
+pub(super) use pages::Landmarks;
+use pages::Pages;
 use plain::Plain;
 
 /// Rows are skipped this many at a time, to bound the memory that it takes.
@@ -46,7 +48,7 @@ fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
 
 /// Decodes one column of one row group.
 pub(super) struct ChunkDecoder {
-    pages: SerializedPageReader<Source>,
+    pages: Pages,
     /// Whether pages arrive still compressed, for our own Snappy decoder.
     is_snappy: bool,
     decompressed: Bytes,
@@ -86,23 +88,14 @@ impl ChunkDecoder {
     pub fn open(
         source: &Source,
         chunk: &ColumnChunkMetaData,
+        landmarks: &Landmarks,
         data_type: &DataType,
         first_row: usize,
         simd: Level,
     ) -> Result<Option<Self>, Cause> {
-        if [chunk.data_page_offset(), chunk.dictionary_page_offset().unwrap_or(0), chunk.compressed_size()]
-            .iter()
-            .any(|&it| it < 0)
-        {
-            return Err("its offset or size is negative".into());
-        }
         let Some(plain) = Plain::of(chunk.column_descr(), data_type) else { return Ok(None) };
+        let (pages, skip) = Pages::open(source, chunk, landmarks, first_row)?;
         let is_snappy = chunk.compression() == Compression::SNAPPY;
-        let codec = if is_snappy { Compression::UNCOMPRESSED } else { chunk.compression() };
-        let chunk = chunk.clone().into_builder().set_compression(codec).build()?;
-        let (start, length) = chunk.byte_range();
-        let pages =
-            SerializedPageReader::new(Arc::new(source.for_range(start..start + length)), &chunk, 0, None)?;
         let optional = chunk.column_descr().max_def_level() > 0;
         Ok(Some(Self {
             pages,
@@ -114,7 +107,7 @@ impl ChunkDecoder {
             dictionary: None,
             most_rows: usize::MAX,
             page: None,
-            skip: first_row,
+            skip,
         }))
     }
 
@@ -130,15 +123,7 @@ impl ChunkDecoder {
                 }
             }
             self.page = None;
-            if self.skip > 0
-                && let Some(header) = self.pages.peek_next_page()?
-                && let Some(rows) = header.num_levels.filter(|&rows| !header.is_dict && rows <= self.skip)
-            {
-                self.pages.skip_next_page()?;
-                self.skip -= rows;
-                continue;
-            }
-            match self.pages.get_next_page()? {
+            match self.pages.next()? {
                 None => return Ok(Next::Rows(0)),
                 Some(Page::DictionaryPage {
                     buf,
