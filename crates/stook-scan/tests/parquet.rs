@@ -113,6 +113,7 @@ fn random_files_read_back_as_written() {
         let options = ReadOptions {
             batch_rows: rng.choice([13, 1000, 32768]).unwrap(),
             simd: rng.choice(levels::levels()).unwrap(),
+            unchecked_text: Some(rng.usize(..6)),
         };
         assert!(
             read(&table, rng.usize(1..5), options).unwrap() == in_types_of(&table, &written),
@@ -133,7 +134,7 @@ fn codes_of_every_width_are_unpacked_by_every_back_end() {
         let table =
             ParquetTable::open(&[write(&folder.path().join("codes"), &batch, properties)], 1).unwrap();
         for simd in levels::levels() {
-            let options = ReadOptions { batch_rows: 1001, simd };
+            let options = ReadOptions { batch_rows: 1001, simd, ..ReadOptions::default() };
             assert!(
                 read_batches(&table, 1, options)
                     .unwrap()

@@ -36,11 +36,13 @@ pub struct ReadOptions {
     pub batch_rows: usize,
     /// The vector instructions to use.
     pub simd: Level,
+    /// A text column, among those read, that may come as binary: its reader will check the UTF-8.
+    pub unchecked_text: Option<usize>,
 }
 
 impl Default for ReadOptions {
     fn default() -> Self {
-        Self { batch_rows: 32768, simd: Level::new() }
+        Self { batch_rows: 32768, simd: Level::new(), unchecked_text: None }
     }
 }
 

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{Field, FieldRef, Schema};
+use arrow::datatypes::{DataType, Field, FieldRef, Schema};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::file::reader::Length;
@@ -71,10 +71,11 @@ impl MorselReader {
                 rows: morsel.rows.clone(),
                 options,
             };
-            let open = |(field, position): (FieldRef, _)| {
-                Column::open(&place, &field, position).map_err(in_column(&place, &field))
+            let open = |(index, (field, position)): (usize, (FieldRef, _))| {
+                let is_unchecked = options.unchecked_text == Some(index);
+                Column::open(&place, &field, position, is_unchecked).map_err(in_column(&place, &field))
             };
-            let columns = columns.map(open).collect::<Result<_, _>>()?;
+            let columns = columns.enumerate().map(open).collect::<Result<_, _>>()?;
             Ok(Self { place, columns })
         })
     }
@@ -139,7 +140,12 @@ impl Place {
 }
 
 impl Column {
-    fn open(place: &Place, field: &FieldRef, position: Option<usize>) -> Result<Self, Cause> {
+    fn open(
+        place: &Place,
+        field: &FieldRef,
+        position: Option<usize>,
+        is_unchecked: bool,
+    ) -> Result<Self, Cause> {
         let field = Arc::clone(field);
         let Some(position) = position else {
             return Ok(Self { field, position: 0, widens: false, decoder: Decoder::Missing });
@@ -148,6 +154,10 @@ impl Column {
             return Err("Parquet's INTERVAL type is not supported".into());
         }
         let file_type = place.file.metadata.schema().field(position).data_type();
+        let layout = match table_type(file_type) {
+            DataType::LargeUtf8 if is_unchecked => DataType::LargeBinary,
+            other => other,
+        };
         let ours = match place.file.leaves[position] {
             Some(leaf) => {
                 let chunk = place.file.row_groups()[place.row_group].column(leaf);
@@ -155,7 +165,7 @@ impl Column {
                     &place.source,
                     chunk,
                     &place.file.landmarks,
-                    &table_type(file_type),
+                    &layout,
                     place.rows.start,
                     place.options.simd,
                 )?

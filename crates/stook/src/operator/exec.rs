@@ -127,6 +127,8 @@ impl ExecutionPlan for GroupByExec {
             Ok(job.results(&merge, time).chain(futures::stream::iter(totals).map(Ok)))
         });
         let batches = batches.try_flatten_stream().inspect_ok(move |batch| rows.add(batch.num_rows()));
+        let (job, input) = (Arc::clone(&self.job), Arc::clone(&self.input));
+        let batches = batches.map_err(move |error| job.with_its_file(error, &input));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches)))
     }
 

@@ -50,6 +50,11 @@ impl Formula {
         })
     }
 
+    /// The input column, if the expression is no more than that.
+    pub fn as_column(&self) -> Option<usize> {
+        self.expr.is_none().then(|| self.inputs[0])
+    }
+
     pub fn evaluate(&mut self, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let inputs: Vec<_> = self.inputs.iter().map(|&input| Arc::clone(&columns[input])).collect();
         if self.expr.is_some()

@@ -73,6 +73,17 @@ impl Pipeline {
         }
     }
 
+    /// The source's column that becomes the first output as it is, if nothing else reads it.
+    pub fn first_output_source(&self) -> Option<usize> {
+        self.stages.iter().rev().try_fold(0, |output, stage| {
+            let input = match stage {
+                Stage::Filter(..) => output,
+                Stage::Project(formulas) => formulas.get(output)?.as_column()?,
+            };
+            (stage.inputs().iter().filter(|&&it| it == input).count() == 1).then_some(input)
+        })
+    }
+
     /// The outputs and their number of rows. With no rows left there may be no columns.
     pub fn run(&mut self, batch: RecordBatch) -> Result<(Vec<ArrayRef>, usize)> {
         let (_, mut columns, mut rows) = batch.into_parts();

@@ -31,9 +31,17 @@ pub(super) struct Job {
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-fn sources(input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result<Vec<Batches>> {
+fn sources(
+    input: &Arc<dyn ExecutionPlan>,
+    context: &Arc<TaskContext>,
+    unchecked_text: Option<usize>,
+) -> Result<Vec<Batches>> {
     if let Some(scan) = input.downcast_ref::<ScanExec>() {
-        return Ok(scan.sources().into_iter().map(|source| futures::stream::iter(source).boxed()).collect());
+        return Ok(scan
+            .sources(unchecked_text)
+            .into_iter()
+            .map(|source| futures::stream::iter(source).boxed())
+            .collect());
     }
     let partitions = 0..input.output_partitioning().partition_count();
     partitions.map(|partition| Ok(input.execute(partition, Arc::clone(context))?.boxed())).collect()
@@ -42,6 +50,24 @@ fn sources(input: &Arc<dyn ExecutionPlan>, context: &Arc<TaskContext>) -> Result
 impl Job {
     pub fn start(&self) -> Result<Aggregation> {
         self.group_by.start(Step::Single, self.tuning.clone()).map_err(external)
+    }
+
+    /// A lone text key is grouped as bytes, and its UTF-8 checked once for each group, not each row.
+    fn unchecked_text(&self) -> Option<usize> {
+        let is_lone_text = self.group_by.keys.len() == 1 && self.schema.field(0).data_type().is_string();
+        self.pipeline.first_output_source().filter(|_| is_lone_text)
+    }
+
+    /// If the groups' text is at fault, reads the files again to find the one that holds it.
+    pub fn with_its_file(&self, error: DataFusionError, input: &Arc<dyn ExecutionPlan>) -> DataFusionError {
+        match input.downcast_ref::<ScanExec>() {
+            Some(scan)
+                if self.unchecked_text().is_some() && error.to_string().to_lowercase().contains("utf") =>
+            {
+                scan.sources(None).into_iter().flatten().find_map(Result::err).unwrap_or(error)
+            }
+            _ => error,
+        }
     }
 
     /// Phase 1: consumes each of the input's partitions in a task of its own.
@@ -57,7 +83,7 @@ impl Job {
                 .expect_rows(scan.rows().saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
         }
         let mut tasks = JoinSet::new();
-        for source in sources(&input, &context)? {
+        for source in sources(&input, &context, self.unchecked_text())? {
             tasks.spawn(Arc::clone(&self).consume_one(aggregation.clone(), source, time.clone()));
         }
         let mut partials = Vec::new();

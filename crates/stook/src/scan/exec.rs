@@ -69,11 +69,19 @@ impl ScanExec {
 
     /// One source for each partition, whose columns keep the layouts that they were decoded in.
     /// The sources take morsels from one queue, so a slow thread holds no other up.
-    pub fn sources(&self) -> Vec<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+    pub fn sources(
+        &self,
+        unchecked_text: Option<usize>,
+    ) -> Vec<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
+        let options = ReadOptions { unchecked_text, ..ReadOptions::default() };
         let next = Arc::new(AtomicUsize::new(0));
         let source = |partition| {
             let next = Arc::clone(&next);
-            self.read(partition, std::iter::repeat_with(move || next.fetch_add(1, Ordering::Relaxed)))
+            self.read(
+                partition,
+                options,
+                std::iter::repeat_with(move || next.fetch_add(1, Ordering::Relaxed)),
+            )
         };
         (0..self.partitions()).map(source).collect()
     }
@@ -81,6 +89,7 @@ impl ScanExec {
     fn read<I: Iterator<Item = usize> + Send>(
         &self,
         partition: usize,
+        options: ReadOptions,
         mut turns: I,
     ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<I> {
         let (table, columns, morsels) =
@@ -94,7 +103,7 @@ impl ScanExec {
                 if let Some(batch) = reader.as_mut().and_then(Iterator::next) {
                     return Some(batch.inspect(|batch| rows.add(batch.num_rows())).map_err(external));
                 }
-                match table.read(morsels.get(turns.next()?)?, &columns, ReadOptions::default()) {
+                match table.read(morsels.get(turns.next()?)?, &columns, options) {
                     Ok(opened) => reader = Some(opened),
                     Err(error) => return Some(Err(external(error))),
                 }
@@ -156,14 +165,16 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();
-        let batches = self.read(partition, (partition..).step_by(self.partitions())).map(move |batch| {
-            let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
-            batch::conformed(
-                &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),
-                batch.num_rows(),
-                &schema,
-            )
-        });
+        let batches = self
+            .read(partition, ReadOptions::default(), (partition..).step_by(self.partitions()))
+            .map(move |batch| {
+                let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
+                batch::conformed(
+                    &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),
+                    batch.num_rows(),
+                    &schema,
+                )
+            });
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             futures::stream::iter(batches),
