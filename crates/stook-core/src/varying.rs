@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, LargeStringArray};
 use arrow::datatypes::DataType;
+use arrow::row::RowConverter;
 
 use crate::Result;
 use crate::column::{conform, expand, narrowest};
@@ -32,6 +33,11 @@ pub(crate) fn to_binary(column: &ArrayRef) -> Result<LargeBinaryArray> {
         }
         None => column.as_binary::<i64>().clone(),
     })
+}
+
+/// The bytes of columns of any types, in Arrow's row encoding.
+pub(crate) fn encode_rows(converter: &RowConverter, columns: &[ArrayRef]) -> Result<LargeBinaryArray> {
+    Ok(LargeBinaryArray::from_iter_values(converter.convert_columns(columns)?.iter()))
 }
 
 /// The inverse of [`to_binary`].

@@ -85,9 +85,7 @@ impl Accumulator for ByteExtreme {
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let values = match &self.converter {
             None => varying::to_binary(&arguments[0])?,
-            Some(converter) => LargeBinaryArray::from_iter_values(
-                converter.convert_columns(&[unify_floats(&arguments[0])?])?.iter(),
-            ),
+            Some(converter) => varying::encode_rows(converter, &[unify_floats(&arguments[0])?])?,
         };
         let nulls = real_nulls(&arguments[0]);
         for row in (0..values.len()).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {

@@ -170,26 +170,33 @@ impl Grouper {
         };
         let (is_full, capacity) = (used > limit, (groups.saturating_mul(limit) / used).max(groups));
         if is_full && self.shared.set.grows() && self.table_use.keeps_rows(state_bytes) {
-            self.metrics.flushes += 1;
-            self.bypass = Some(Sample::new(usize::MAX, self.shared.tuning.simd));
-            return self.flush_all();
+            return self.start_bypass(usize::MAX);
         }
         // The rows of a partition may end at any time, so there a forecast would only add splits.
         if is_full && !self.table_use.paid(groups)
             || partitioner.is_first() && self.table_use.is_hopeless(groups, capacity)
         {
-            self.metrics.flushes += 1;
-            self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
+            return self.start_bypass(capacity);
+        }
+        if is_full { self.make_room() } else { Ok(()) }
+    }
+
+    /// Empties the table, and sends rows past it until a sample shows that it would pay.
+    fn start_bypass(&mut self, capacity: usize) -> Result<()> {
+        self.metrics.flushes += 1;
+        self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
+        self.flush_all()
+    }
+
+    fn make_room(&mut self) -> Result<()> {
+        self.metrics.flushes += 1;
+        if !self.shared.set.grows() {
+            self.flush_cold()?;
+        }
+        // Hot groups that are large would be moved again and again, and free little.
+        if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * self.shared.tuning.table_bytes
+        {
             self.flush_all()?;
-        } else if is_full {
-            self.metrics.flushes += 1;
-            if !self.shared.set.grows() {
-                self.flush_cold()?;
-            }
-            // Hot groups that are large would be moved again and again, and free little.
-            if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * limit {
-                self.flush_all()?;
-            }
         }
         Ok(())
     }

@@ -172,8 +172,7 @@ impl KeyCodec {
             }
             Kind::Text => use_keys(self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
             Kind::General { converter, stored } => {
-                let encoded = converter.convert_columns(&comparable(columns, stored)?)?;
-                let encoded = LargeBinaryArray::from_iter_values(encoded.iter());
+                let encoded = varying::encode_rows(converter, &comparable(columns, stored)?)?;
                 use_keys(self.encode_text(&encoded, hasher)?)
             }
         }

@@ -129,9 +129,7 @@ impl RowSchema {
                     continue;
                 }
                 Storage::Bytes => varying::to_binary(column)?,
-                Storage::Encoded(converter) => LargeBinaryArray::from_iter_values(
-                    converter.convert_columns(&[Arc::clone(column)])?.iter(),
-                ),
+                Storage::Encoded(converter) => varying::encode_rows(converter, std::slice::from_ref(column))?,
             };
             let lengths = bytes.offsets().lengths().map(|length| length as i64).collect();
             in_row.push(Arc::new(Int64Array::new(lengths, bytes.nulls().cloned())));

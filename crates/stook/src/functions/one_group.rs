@@ -43,14 +43,6 @@ impl Accumulator for OneGroup {
         let constants = values.len() - self.function.arguments.len();
         let columns = values[..1].iter().chain(&values[1 + constants..]);
         let arguments = columns.zip(&self.function.arguments).map(|(column, layout)| conform(column, layout));
-        // Constants come between the function's own columns and those of its ORDER BY.
-        let constants = values.len() - self.function.arguments.len();
-        let values: Vec<_> = values
-            .iter()
-            .enumerate()
-            .filter(|(index, _)| !(1..=constants).contains(index))
-            .map(|(_, it)| it)
-            .collect();
         let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(external)?;
         self.inner().update(&arguments, &vec![0; values[0].len()]).map_err(external)
     }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use arrow::datatypes::Schema;
+use arrow::datatypes::{DataType, Schema};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions_aggregate::count::Count;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
@@ -38,14 +38,15 @@ pub(super) fn function_of(
     }
     let mut arguments = call.expressions();
     arguments.extend(call.order_bys().iter().map(|order| Arc::clone(&order.expr)));
+    let state: Vec<_> = call.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
     let foreign = Arc::clone(call);
     let function = Function {
         name: call.fun().name().into(),
         arguments: types(&arguments)?,
-        state: call.state_fields()?.iter().map(|field| field.data_type().clone()).collect(),
         result: call.field().data_type().clone(),
         family: None,
-        grows: call.state_fields()?.iter().any(|field| field.data_type().is_nested()),
+        grows: state.iter().any(DataType::is_nested),
+        state,
         accumulator: Arc::new(move || {
             Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
         }),

@@ -8,7 +8,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::functions::string::expr_fn::octet_length;
-use datafusion::logical_expr::{BinaryExpr, Expr, ExprSchemable, LogicalPlan, Operator, binary_expr, lit};
+use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, Operator, binary_expr, lit};
 use datafusion::optimizer::AnalyzerRule;
 
 /// Must run before type coercion.
@@ -28,7 +28,7 @@ impl AnalyzerRule for EmptyText {
 fn rewrite(expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
     Ok(match expr {
         Expr::BinaryExpr(BinaryExpr { left, op: op @ (Operator::Eq | Operator::NotEq), right })
-            if *right == lit("") && left.get_type(schema).is_ok_and(|it| it.is_string()) =>
+            if *right == lit("") && super::rewrite::type_of(&left, schema).is_string() =>
         {
             Transformed::yes(binary_expr(octet_length(*left), op, lit(0)))
         }

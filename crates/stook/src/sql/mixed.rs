@@ -48,7 +48,7 @@ fn is_mixed(types: &[DataType]) -> bool {
 }
 
 fn rewrite(mut expr: Expr, schema: &DFSchema) -> Result<Transformed<Expr>> {
-    let type_of = |expr: &Expr| expr.get_type(schema).unwrap_or(DataType::Null);
+    let type_of = |expr: &Expr| super::rewrite::type_of(expr, schema);
     let mut changed = false;
     let mut meet = |operands: Vec<&mut Expr>| {
         let types: Vec<_> = operands.iter().map(|operand| type_of(operand)).collect();

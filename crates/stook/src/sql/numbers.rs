@@ -7,9 +7,7 @@ use datafusion::common::tree_node::Transformed;
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{
-    BinaryExpr, Cast, Distinct, Expr, ExprSchemable, LogicalPlan, Operator, TryCast, cast,
-};
+use datafusion::logical_expr::{BinaryExpr, Cast, Distinct, Expr, LogicalPlan, Operator, TryCast, cast};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite;
@@ -56,8 +54,7 @@ struct Rules<'a> {
 
 impl Rules<'_> {
     fn type_of(&self, expr: &Expr) -> DataType {
-        // An expression of no known type is no number; if that is a fault, planning reports it.
-        expr.get_type(self.schema).unwrap_or(DataType::Null)
+        rewrite::type_of(expr, self.schema)
     }
 
     fn rewrite(&self, mut expr: Expr) -> Result<Expr> {
