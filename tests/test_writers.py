@@ -128,10 +128,11 @@ def test_names_that_differ_only_in_case_stay_apart(tmp_path):
     assert rows(query(f"SELECT sum(a), sum(a_1) FROM '{tmp_path}'")) == [(2, 200)]
 
 
-def test_an_interval_is_refused_rather_than_read_without_its_months(tmp_path):
-    duckdb.sql(f"COPY (SELECT INTERVAL 2 MONTH AS span, 1 AS n) TO '{tmp_path}/a.parquet'")
-    assert b"column 'span': Parquet's INTERVAL" in run(f"SELECT span FROM '{tmp_path}'").stderr
-    assert rows(query(f"SELECT sum(n) FROM '{tmp_path}'")) == [(1,)]
+def test_an_interval_keeps_its_months(tmp_path):
+    spans = "SELECT INTERVAL 2 MONTH + INTERVAL 3 SECOND AS span, [span] AS spans"
+    duckdb.sql(f"COPY ({spans}) TO '{tmp_path}/a.parquet'")
+    assert rows(query(f"SELECT span::TEXT FROM '{tmp_path}'")) == [("2 months 00:00:03",)]
+    assert b"column 'spans': an INTERVAL that is nested" in run(f"SELECT spans FROM '{tmp_path}'").stderr
 
 
 def damage(path, old, new):

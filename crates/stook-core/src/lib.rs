@@ -41,5 +41,5 @@ pub use aggregate::{Accumulator, Function, NewAccumulator};
 pub use column::conform;
 pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Reader, Step, Worker};
 pub use error::{Error, Result};
-pub use keys::unify_floats;
+pub use keys::{comparable, has_synonyms};
 pub use tuning::Tuning;

@@ -12,3 +12,4 @@ mod schema;
 pub use error::{Error, Result};
 pub use files::find_files;
 pub use parquet::{ColumnStatistics, Morsel, MorselReader, ParquetTable, ReadOptions};
+pub use schema::UniqueNames;

@@ -6,10 +6,28 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef, TimeUnit};
 
 use crate::error::Cause;
 use crate::{Error, Result};
+
+/// Gives a repeated name the suffix `_1`, `_2` and so on. Letter case does not tell names apart.
+#[derive(Debug, Default)]
+pub struct UniqueNames(HashMap<String, usize>);
+
+impl UniqueNames {
+    /// The name, or the first of its kind that is free.
+    pub fn take(&mut self, name: &str) -> String {
+        let mut unique = name.to_owned();
+        while self.0.contains_key(&unique.to_lowercase()) {
+            let repeats = self.0.entry(name.to_lowercase()).or_default();
+            *repeats += 1;
+            unique = format!("{name}_{repeats}");
+        }
+        self.0.insert(unique.to_lowercase(), 0);
+        unique
+    }
+}
 
 /// The columns of the files seen so far.
 #[derive(Debug, Default)]
@@ -64,13 +82,10 @@ impl Union {
 
     /// The schema, and for each column the error that reading it is, if files disagree about it.
     pub fn finish(self) -> (SchemaRef, Vec<Option<Error>>) {
-        let mut taken = HashSet::new();
+        let mut names = UniqueNames::default();
         let (fields, conflicts): (Vec<_>, _) = (self.columns.into_iter())
             .map(|Column { spelling, data_type, conflict }| {
-                let mut names = std::iter::once(spelling.clone())
-                    .chain((1..).map(|repeat| format!("{spelling}_{repeat}")));
-                let name = names.find(|name| taken.insert(name.to_lowercase())).expect("endless names");
-                (Field::new(name, data_type, true), conflict)
+                (Field::new(names.take(&spelling), data_type, true), conflict)
             })
             .unzip();
         (Arc::new(Schema::new(fields)), conflicts)
@@ -86,6 +101,7 @@ pub(crate) fn table_type(data_type: &DataType) -> DataType {
         Utf8 | Utf8View => LargeUtf8,
         Binary | BinaryView => LargeBinary,
         Float16 => Float32,
+        Interval(_) => Interval(IntervalUnit::MonthDayNano),
         List(ref item) | LargeList(ref item) => DataType::new_list(table_type(item.data_type()), true),
         Struct(ref fields) => {
             Struct(fields.iter().map(|it| Field::new(it.name(), table_type(it.data_type()), true)).collect())

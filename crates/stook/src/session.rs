@@ -80,9 +80,7 @@ impl Session {
         let (context, sql) = (self.context.clone(), sql.to_owned());
         // On one of our threads, since the caller's stack may be too small for deep expressions.
         let started = self.runtime.spawn(async move {
-            let (statement, mut spellings) = sql::parse(&sql)?;
-            let plan = context.state().statement_to_plan(statement).await?;
-            sql::check_plan(&plan)?;
+            let (plan, mut spellings) = sql::plan(&sql, &context.state()).await?;
             add_column_spellings(&plan, &mut spellings)?;
             let stream = context.execute_logical_plan(plan).await?.execute_stream().await?;
             Ok::<_, Error>((stream, spellings))
@@ -103,6 +101,8 @@ fn new_state(threads: usize, tuning: Tuning) -> SessionState {
     let mut config = SessionConfig::new().with_target_partitions(threads);
     // Without a zone, TIMESTAMPTZ would be a local time.
     config.options_mut().execution.time_zone = Some("UTC".into());
+    // It mixes up the columns of a UNION, and our scan has no use for it.
+    config.options_mut().optimizer.enable_leaf_expression_pushdown = false;
     let parser = &mut config.options_mut().sql_parser;
     parser.map_string_types_to_utf8view = false;
     parser.parse_float_as_decimal = true;

@@ -116,4 +116,4 @@ macro_rules! cases {
         }
     )+};
 }
-cases!(aggregates, dialect, files, grouping, keys, names, numbers, plans, windows);
+cases!(aggregates, dialect, files, grouping, keys, names, numbers, plans, spellings, windows);

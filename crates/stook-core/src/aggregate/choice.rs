@@ -1,4 +1,5 @@
-//! `first`, `last`, `any_value`, `arg_min` and `arg_max`: the value of one of a group's rows.
+//! The value of one of a group's rows: `first`, `last`, `any_value`, `arg_min` and `arg_max`, and
+//! `min` and `max` of the types that have no kernel of their own.
 
 use arrow::array::ArrayRef;
 use arrow::compute::SortOptions;
@@ -13,8 +14,8 @@ use crate::{Result, conform};
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let order = match (name, arguments) {
         ("first" | "last" | "any_value", [_]) => Vec::new(),
-        ("arg_min" | "arg_max", [_, _]) => {
-            vec![SortOptions { descending: name == "arg_max", nulls_first: name == "arg_max" }]
+        ("min" | "max", [_]) | ("arg_min" | "arg_max" | "arg_min_null" | "arg_max_null", [_, _]) => {
+            vec![SortOptions { descending: name.contains("max"), nulls_first: name.contains("max") }]
         }
         _ => return None,
     };
@@ -30,9 +31,10 @@ pub(super) fn ordered(function: &Function, keys: &[DataType], order: &[SortOptio
 
 fn choice(name: &str, arguments: Vec<DataType>, order: Vec<SortOptions>, result: DataType) -> Function {
     let not_null = match name {
-        "any_value" => 1,
-        "arg_min" | "arg_max" => 2,
-        _ => 0,
+        "any_value" | "min" | "max" => 0..1,
+        "arg_min" | "arg_max" => 0..2,
+        "arg_min_null" | "arg_max_null" => 1..2,
+        _ => 0..0,
     };
     gathered::function(
         name,
@@ -44,20 +46,21 @@ fn choice(name: &str, arguments: Vec<DataType>, order: Vec<SortOptions>, result:
 
 #[derive(Clone)]
 struct Choice {
-    /// Of the columns after the first. Rows that tie are in order of arrival.
+    /// Of the last columns. Rows that tie are in order of arrival.
     order: Vec<SortOptions>,
     takes_last: bool,
-    /// A row counts only if this many of its columns have values.
-    not_null: usize,
+    /// A row counts only if these of its columns have values.
+    not_null: std::ops::Range<usize>,
     result: DataType,
 }
 
 impl Choice {
     fn chosen(&self, lists: &Lists) -> Result<Vec<Option<u32>>> {
         let nulls: Vec<_> =
-            lists.columns[..self.not_null].iter().filter_map(|column| real_nulls(column)).collect();
-        let keys =
-            (!self.order.is_empty()).then(|| sort_keys(&lists.columns[1..], &self.order)).transpose()?;
+            lists.columns[self.not_null.clone()].iter().filter_map(|column| real_nulls(column)).collect();
+        let keys = (!self.order.is_empty())
+            .then(|| sort_keys(&lists.columns[lists.columns.len() - self.order.len()..], &self.order))
+            .transpose()?;
         let key = |row: &usize| keys.as_ref().map(|keys| keys.row(*row));
         let choose = |rows: std::ops::Range<usize>| {
             let rows = rows.filter(|&row| nulls.iter().all(|nulls| nulls.is_valid(row)));

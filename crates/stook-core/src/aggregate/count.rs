@@ -1,8 +1,9 @@
-//! `count()` of rows, and `count(x)` of values that are not NULL.
+//! `count`: the rows in which no argument is NULL.
 
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
+use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 
 use super::{Accumulator, Function, creates, for_each_value, stored_type};
@@ -11,8 +12,7 @@ use crate::column::real_nulls;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let (state, layouts) = (vec![DataType::Int64], arguments.iter().map(stored_type).collect());
-    (name == "count" && arguments.len() <= 1)
-        .then(|| Function::new(name, state, layouts, DataType::Int64, creates(Count::default)))
+    (name == "count").then(|| Function::new(name, state, layouts, DataType::Int64, creates(Count::default)))
 }
 
 #[derive(Default)]
@@ -27,7 +27,9 @@ impl Accumulator for Count {
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let counts = &mut self.counts[..];
-        match arguments.first().and_then(|column| real_nulls(column)) {
+        let nulls =
+            arguments.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        match nulls {
             None => groups.iter().for_each(|&group| counts[group as usize] += 1),
             Some(nulls) => nulls.valid_indices().for_each(|row| counts[groups[row] as usize] += 1),
         }

@@ -83,19 +83,26 @@ fn rank(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
 }
 
+/// The column as integers of the same order, if it is of doubles. A NaN of either sign is greatest.
+pub(super) fn to_ranks(column: &ArrayRef) -> ArrayRef {
+    let Some(floats) = column.as_primitive_opt::<Float64Type>() else { return Arc::clone(column) };
+    let positive_nan = |value: f64| if value.is_nan() { f64::NAN } else { value };
+    Arc::new(floats.unary::<_, Int64Type>(|value| rank(positive_nan(value).to_bits() as i64)))
+}
+
+/// The inverse of [`to_ranks`], for ranks that are labelled with the type that they came from.
+pub(super) fn from_ranks(column: ArrayRef) -> ArrayRef {
+    let Some(ranks) = column.as_primitive_opt::<Float64Type>() else { return column };
+    Arc::new(ranks.unary::<_, Float64Type>(|bits| f64::from_bits(rank(bits.to_bits() as i64) as u64)))
+}
+
 impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
     fn resize(&mut self, groups: usize) {
         self.bounds.resize(groups, [T::MAX_TOTAL_ORDER, T::MIN_TOTAL_ORDER]);
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        let mut column = Arc::clone(&arguments[0]);
-        if let Some(floats) = column.as_primitive_opt::<Float64Type>() {
-            // A NaN of either sign is greater than every number.
-            let positive_nan = |value: f64| if value.is_nan() { f64::NAN } else { value };
-            column =
-                Arc::new(floats.unary::<_, Int64Type>(|value| rank(positive_nan(value).to_bits() as i64)));
-        }
+        let column = to_ranks(&arguments[0]);
         if let Some(bounds) = self.settled_bounds() {
             for_each_value(&column, groups, |group, value| widen_if_needed(&mut bounds[group], value));
         } else {
@@ -121,12 +128,8 @@ impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
 
     fn result(&mut self, function: &str) -> Result<ArrayRef> {
         let nulls = nulls_where(&self.bounds, |[low, high]| low <= high);
-        let mut column = from_values(&self.layout, self.side(usize::from(function == "max")), nulls)?;
-        if let Some(ranks) = column.as_primitive_opt::<Float64Type>() {
-            let float = |bits: f64| f64::from_bits(rank(bits.to_bits() as i64) as u64);
-            column = Arc::new(ranks.unary::<_, Float64Type>(float));
-        }
-        conform(&column, &self.result)
+        let ranks = from_values(&self.layout, self.side(usize::from(function == "max")), nulls)?;
+        conform(&from_ranks(ranks), &self.result)
     }
 
     fn clear(&mut self) {

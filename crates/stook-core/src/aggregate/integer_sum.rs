@@ -3,6 +3,7 @@
 use std::marker::PhantomData;
 
 use arrow::array::ArrayRef;
+use arrow::datatypes::TimeUnit::Microsecond;
 use arrow::datatypes::{DataType, Decimal128Type, DecimalType, i256};
 use bytemuck::Pod;
 
@@ -23,7 +24,9 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
             DataType::Decimal128(MAX_PRECISION, scale)
         }
         duration @ DataType::Duration(_) => duration,
-        moment @ DataType::Timestamp(..) if name == "avg" => moment,
+        moment @ (DataType::Timestamp(..) | DataType::Time64(_)) if name == "avg" => moment,
+        DataType::Date32 | DataType::Date64 if name == "avg" => DataType::Timestamp(Microsecond, None),
+        DataType::Time32(_) if name == "avg" => DataType::Time64(Microsecond),
         other => integer_layout(&other)?,
     };
     // The widest unsigned integers are read as decimals, but sum as integers do.
@@ -158,7 +161,9 @@ impl<T: Pod + Send + Into<W>, W: Word> Accumulator for Sum<T, W> {
         match (function, scale_of(&self.data_type)) {
             ("avg", _) if is_time => {
                 let mean = |(group, cell): (usize, &Cell<W>)| {
-                    (self.totals.total(group) / i256::from(cell.count.max(1))).as_i128() as i64
+                    let (total, count) = (self.totals.total(group), i256::from(cell.count.max(1)));
+                    // To the nearest, and a half away from zero.
+                    ((total + total + total.signum() * count) / (count + count)).as_i128() as i64
                 };
                 from_values(
                     &self.data_type,

@@ -10,7 +10,7 @@ use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::column::{conform, take_all};
-use crate::{Error, Result, unify_floats};
+use crate::{Error, Result, comparable};
 
 /// A NULL inside a list or a struct is greater than any value.
 pub(super) const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
@@ -41,11 +41,19 @@ pub(super) fn flatten(state: &[ArrayRef], groups: &[u32]) -> (Vec<ArrayRef>, Vec
 
 /// Bytes for each row that compare as SQL compares the columns.
 pub(super) fn sort_keys(columns: &[ArrayRef], options: &[SortOptions]) -> Result<Rows> {
-    let field = |(column, options): (&ArrayRef, &SortOptions)| {
-        SortField::new_with_options(column.data_type().clone(), *options)
-    };
-    let converter = RowConverter::new(columns.iter().zip(options).map(field).collect())?;
-    Ok(converter.convert_columns(&columns.iter().map(unify_floats).collect::<Result<Vec<_>>>()?)?)
+    let (mut fields, mut keys) = (Vec::new(), Vec::new());
+    for (column, mut options) in columns.iter().zip(options.iter().copied()) {
+        // Arrow would place the NULLs inside a value as it places a NULL value.
+        if column.data_type().is_nested() && options.nulls_first != options.descending {
+            let by_nulls = SortOptions { descending: options.nulls_first, ..options };
+            fields.push(SortField::new_with_options(DataType::Boolean, by_nulls));
+            keys.push(Arc::new(arrow::compute::is_null(column)?) as ArrayRef);
+            options.nulls_first = options.descending;
+        }
+        fields.push(SortField::new_with_options(column.data_type().clone(), options));
+        keys.push(comparable(column)?);
+    }
+    Ok(RowConverter::new(fields)?.convert_columns(&keys)?)
 }
 
 /// A column of lists of `data_type`, with these lengths. An empty one is NULL.

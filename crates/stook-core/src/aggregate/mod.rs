@@ -1,5 +1,7 @@
 //! Aggregate functions. They see only group numbers and values, never keys.
 
+mod approx_distinct;
+mod approx_quantile;
 mod bits;
 mod byte_extreme;
 mod cells;
@@ -9,8 +11,10 @@ mod distinct;
 mod exact;
 mod extremes;
 mod float_sum;
+mod fractions;
 mod gathered;
 mod integer_sum;
+mod interval_sum;
 mod list;
 mod lists;
 mod mode;
@@ -18,6 +22,7 @@ mod moments;
 mod ordered;
 mod quantile;
 mod set;
+mod sketched;
 mod summary;
 mod top;
 mod totals;
@@ -44,6 +49,9 @@ const BUILT_IN: &[Constructor] = &[
     byte_extreme::function,
     float_sum::function,
     integer_sum::function,
+    interval_sum::function,
+    approx_distinct::function,
+    approx_quantile::function,
     bits::function,
     choice::function,
     list::function,

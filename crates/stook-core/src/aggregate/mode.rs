@@ -1,4 +1,6 @@
-//! `mode`: the commonest value, or the least of those that tie.
+//! `mode`: the commonest value. Of those that tie it is the least, or the first by an ORDER BY.
+
+use std::cmp::Reverse;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -10,12 +12,23 @@ use crate::{Result, conform};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let ("mode", [argument]) = (name, arguments) else { return None };
-    let result = plain_type(argument).clone();
-    Some(gathered::function(name, vec![stored_type(argument)], result.clone(), Mode(result)))
+    Some(mode(vec![stored_type(argument)], plain_type(argument).clone(), false))
+}
+
+/// The same function, for rows whose order counts.
+pub(super) fn in_order(function: Function) -> Function {
+    if function.name == "mode" { mode(function.arguments, function.result, true) } else { function }
+}
+
+fn mode(arguments: Vec<DataType>, result: DataType, first_wins: bool) -> Function {
+    gathered::function("mode", arguments, result.clone(), Mode { result, first_wins })
 }
 
 #[derive(Clone)]
-struct Mode(DataType);
+struct Mode {
+    result: DataType,
+    first_wins: bool,
+}
 
 impl OfLists for Mode {
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
@@ -23,8 +36,8 @@ impl OfLists for Mode {
         let sorted = lists.sorted_rows(&keys);
         let commonest = |rows: &[u32]| {
             let runs = rows.chunk_by(|&a, &b| keys.row(a as usize) == keys.row(b as usize));
-            runs.min_by_key(|run| std::cmp::Reverse(run.len())).map(|run| run[0])
+            runs.min_by_key(|run| (Reverse(run.len()), self.first_wins.then_some(run[0]))).map(|run| run[0])
         };
-        conform(&lists.pick(lists.ranges().map(|rows| commonest(&sorted[rows])))?, &self.0)
+        conform(&lists.pick(lists.ranges().map(|rows| commonest(&sorted[rows])))?, &self.result)
     }
 }

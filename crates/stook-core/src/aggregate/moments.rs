@@ -1,4 +1,4 @@
-//! Variance, covariance and correlation.
+//! Variance, covariance, correlation and linear regression.
 //!
 //! Sums of squares cancel badly when values are far from zero. So they are taken of each value's
 //! distance from an origin, which moves to the mean whenever the count doubles. That is as stable
@@ -11,17 +11,18 @@ use super::cells::{self, Cell};
 use super::{Function, plain_type};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
-    let (("var_samp" | "var_pop" | "stddev_samp" | "stddev_pop", [_])
-    | ("covar_samp" | "covar_pop" | "corr", [_, _])) = (name, arguments)
-    else {
-        return None;
+    let count = match name {
+        "var_samp" | "var_pop" | "stddev_samp" | "stddev_pop" => 1,
+        "covar_samp" | "covar_pop" | "corr" | "regr_avgx" | "regr_avgy" | "regr_count" | "regr_intercept"
+        | "regr_r2" | "regr_slope" | "regr_sxx" | "regr_sxy" | "regr_syy" => 2,
+        _ => return None,
     };
-    let function = cells::function::<Moments>(name, arguments.len(), DataType::Float64);
-    arguments
-        .iter()
-        .map(plain_type)
-        .all(|it| it.is_numeric() || it.is_null())
-        .then(|| Function { family: Some("moments"), ..function })
+    let is_count = name == "regr_count";
+    let function =
+        cells::function::<Moments>(name, count, if is_count { DataType::Int64 } else { DataType::Float64 });
+    let suits = arguments.len() == count
+        && arguments.iter().map(plain_type).all(|it| it.is_numeric() || it.is_null());
+    suits.then(|| Function { family: (!is_count).then_some("moments"), ..function })
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -87,6 +88,9 @@ impl Cell for Moments {
 
     fn result(&self, function: &str) -> Option<f64> {
         let (count, [x, y]) = (self.count as f64, self.sums);
+        if function == "regr_count" {
+            return Some(count);
+        }
         let divisor = Some(count - f64::from(function.ends_with("samp"))).filter(|&divisor| divisor > 0.0)?;
         // Rounding must not make a square negative, and a NaN must stay one.
         let spread = |squares: f64, sum: f64| {
@@ -94,7 +98,20 @@ impl Cell for Moments {
         };
         let (spreads, together) =
             ([spread(self.squares[0], x), spread(self.squares[1], y)], self.products - x * y / count);
+        // A regression takes y first.
+        let mean = |axis: usize| self.origin[axis] + self.sums[axis] / count;
         Some(match function {
+            "regr_avgy" => mean(0),
+            "regr_avgx" => mean(1),
+            "regr_syy" => spreads[0],
+            "regr_sxx" => spreads[1],
+            "regr_sxy" => together,
+            "regr_slope" if spreads[1] == 0.0 => f64::NAN,
+            "regr_slope" => together / spreads[1],
+            "regr_intercept" | "regr_r2" if spreads[1] == 0.0 => return None,
+            "regr_intercept" => mean(0) - together / spreads[1] * mean(1),
+            "regr_r2" if spreads[0] == 0.0 => 1.0,
+            "regr_r2" => self.result("corr")?.powi(2),
             "var_samp" | "var_pop" => spreads[0] / divisor,
             "stddev_samp" | "stddev_pop" => (spreads[0] / divisor).sqrt(),
             "corr" if spreads.contains(&0.0) => f64::NAN,

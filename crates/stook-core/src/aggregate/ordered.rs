@@ -6,7 +6,7 @@ use arrow::datatypes::DataType;
 
 use super::gathered::{self, OfLists};
 use super::lists::{Lists, sort_keys};
-use super::{Function, choice, stored_type};
+use super::{Function, choice, mode, stored_type};
 use crate::Result;
 use crate::column::take_all;
 
@@ -20,7 +20,7 @@ impl Function {
         }
         let (name, arguments, result) =
             (self.name.clone(), [&self.arguments[..], &types].concat(), self.result.clone());
-        gathered::function(&name, arguments, result, Ordered { inner: self, options })
+        gathered::function(&name, arguments, result, Ordered { inner: mode::in_order(self), options })
     }
 }
 

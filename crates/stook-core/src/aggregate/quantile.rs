@@ -1,13 +1,15 @@
 //! `median`, `quantile_cont` and `quantile_disc`, exactly.
 
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
-use arrow::datatypes::{DataType, Float64Type, TimeUnit};
+use arrow::array::ArrayRef;
+use arrow::datatypes::{DataType, TimeUnit};
 
+use super::extremes::{from_ranks, to_ranks};
+use super::fractions::Fractions;
 use super::gathered::{self, OfLists};
-use super::lists::{ASCENDING, Lists, list_column, sort_keys};
+use super::lists::{ASCENDING, Lists, sort_keys};
 use super::{Function, plain_type, stored_type};
+use crate::Result;
 use crate::column::{from_values, values};
-use crate::{Error, Result, conform, unify_floats};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     use DataType::*;
@@ -19,113 +21,89 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ if name == "quantile_disc" => None,
         number if number.is_numeric() || number.is_null() => Some(Float64),
         Date32 | Date64 => Some(Timestamp(TimeUnit::Microsecond, None)),
+        Time32(_) => Some(Time64(TimeUnit::Microsecond)),
         time @ (Timestamp(..) | Time64(_) | Duration(_)) => Some(time.clone()),
         // The median of values that have nothing between them is one of them.
         _ if name == "median" => None,
         _ => return None,
     };
     let item = between.clone().unwrap_or_else(|| plain_type(argument).clone());
-    let is_list = arguments.get(1).is_some_and(DataType::is_nested);
-    let result = if is_list { DataType::new_list(item, true) } else { item };
     let quantiles =
-        Quantiles { fractions: vec![0.5], interpolates: between.is_some(), is_list, result: result.clone() };
-    Some(gathered::function(name, vec![between.unwrap_or_else(|| stored_type(argument))], result, quantiles))
+        Quantiles { fractions: Fractions::new(item, arguments.get(1)), interpolates: between.is_some() };
+    let (layout, result) =
+        (between.unwrap_or_else(|| stored_type(argument)), quantiles.fractions.result.clone());
+    Some(gathered::function(name, vec![layout], result, quantiles))
 }
 
 #[derive(Clone)]
 struct Quantiles {
-    /// A negative one counts from the greatest value.
-    fractions: Vec<f64>,
+    fractions: Fractions,
     interpolates: bool,
-    is_list: bool,
-    result: DataType,
 }
 
 impl OfLists for Quantiles {
     fn configure(&mut self, constants: &[ArrayRef]) -> Result<()> {
-        let fractions = constants[0].as_list_opt::<i32>().map_or(constants[0].clone(), |list| list.value(0));
-        let fractions = conform(&fractions, &DataType::Float64)?;
-        self.fractions = fractions.as_primitive::<Float64Type>().values().to_vec();
-        if fractions.is_empty()
-            || fractions.null_count() > 0
-            || !self.fractions.iter().all(|it| it.abs() <= 1.0)
-        {
-            return Err(Error::Invalid("a quantile must be a number from 0 to 1, or a list of them".into()));
-        }
-        Ok(())
+        self.fractions.configure(&constants[0])
     }
 
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
-        let column = unify_floats(&lists.columns[0])?;
-        let items = match column.data_type() {
-            _ if !self.interpolates => self.discrete(lists)?,
-            DataType::Float64 => {
-                let between = |low: f64, high: f64, share| match high - low {
-                    _ if share == 0.0 || low == high => low,
-                    gap if gap.is_finite() => low + gap * share,
-                    _ => low * (1.0 - share) + high * share,
-                };
-                from_values(
-                    column.data_type(),
-                    self.continuous(lists, values(&column), f64::total_cmp, between),
-                    None,
-                )?
+        let groups = lists.ranges().filter(|rows| !rows.is_empty());
+        let items = if self.interpolates {
+            let column = &lists.columns[0];
+            let (mut ranked, mut pairs, mut shares) =
+                (values::<i64>(&to_ranks(column)).to_vec(), vec![], vec![]);
+            for rows in groups {
+                for position in self.positions(rows.len()) {
+                    let (_, low, above) = ranked[rows.clone()].select_nth_unstable(position as usize);
+                    pairs.extend([*low, above.iter().copied().min().unwrap_or(*low)]);
+                    shares.push(position.fract());
+                }
             }
-            time => {
-                let between = |low: i64, high: i64, share: f64| {
-                    low.saturating_add_unsigned((high.abs_diff(low) as f64 * share).round() as u64)
-                };
-                from_values(time, self.continuous(lists, values(&column), i64::cmp, between), None)?
-            }
+            interpolate(&from_ranks(from_values(column.data_type(), pairs, None)?), &shares)?
+        } else {
+            let sorted = &lists.sorted_rows(&sort_keys(&lists.columns, &[ASCENDING])?);
+            lists.pick(
+                groups.flat_map(|rows| self.ranks(rows.len()).map(move |it| Some(sorted[rows.start + it]))),
+            )?
         };
-        // So far only the groups that have values have items.
-        if self.is_list {
-            let lengths: Vec<_> =
-                lists.ranges().map(|rows| rows.len().min(1) * self.fractions.len()).collect();
-            return list_column(&items, &lengths, &self.result);
-        }
-        let mut next = 0..;
-        let places: UInt32Array =
-            lists.ranges().map(|rows| if rows.is_empty() { None } else { next.next() }).collect();
-        conform(&arrow::compute::take(&items, &places, None)?, &self.result)
+        self.fractions.arrange(&items, lists.ranges().map(|rows| !rows.is_empty()))
     }
 }
 
 impl Quantiles {
-    fn continuous<T: Copy>(
-        &self,
-        lists: &Lists,
-        values: &[T],
-        compare: impl Fn(&T, &T) -> std::cmp::Ordering + Copy,
-        between: impl Fn(T, T, f64) -> T,
-    ) -> Vec<T> {
-        let (mut values, mut items) = (values.to_vec(), Vec::new());
-        for rows in lists.ranges().filter(|rows| !rows.is_empty()) {
-            for fraction in &self.fractions {
-                let position = (rows.len() - 1) as f64
-                    * if fraction.is_sign_negative() { 1.0 + fraction } else { *fraction };
-                let (_, low, above) = values[rows.clone()].select_nth_unstable_by(position as usize, compare);
-                items.push(between(
-                    *low,
-                    above.iter().copied().min_by(compare).unwrap_or(*low),
-                    position.fract(),
-                ));
-            }
-        }
-        items
+    /// Where each continuous quantile lies among `count` sorted values.
+    fn positions(&self, count: usize) -> impl Iterator<Item = f64> {
+        self.fractions.upwards().map(move |fraction| (count - 1) as f64 * fraction)
     }
 
-    fn discrete(&self, lists: &Lists) -> Result<ArrayRef> {
+    /// Which of `count` sorted values each discrete quantile is.
+    fn ranks(&self, count: usize) -> impl Iterator<Item = usize> {
         // In whole numbers, or 0.07 of 100 values would be more than 7.
         const ONE: u128 = 1_000_000_000_000_000;
-        let sorted = lists.sorted_rows(&sort_keys(&lists.columns, &[ASCENDING])?);
-        let row = |rows: &[u32], fraction: &f64| {
-            let rank = (rows.len() as u128 * (fraction.abs() * ONE as f64).round() as u128)
-                .div_ceil(ONE)
-                .max(1) as usize;
-            Some(rows[if fraction.is_sign_negative() { rows.len() - rank } else { rank - 1 }])
-        };
-        let groups = lists.ranges().map(|rows| &sorted[rows]).filter(|rows| !rows.is_empty());
-        lists.pick(groups.flat_map(|rows| self.fractions.iter().map(move |fraction| row(rows, fraction))))
+        self.fractions.signed.iter().map(move |fraction| {
+            let rank = (count as u128 * (fraction.abs() * ONE as f64).round() as u128).div_ceil(ONE).max(1);
+            if fraction.is_sign_negative() { count - rank as usize } else { rank as usize - 1 }
+        })
     }
+}
+
+/// The value that lies each share of the way between each two of `pairs`.
+fn interpolate(pairs: &ArrayRef, shares: &[f64]) -> Result<ArrayRef> {
+    if pairs.data_type().is_floating() {
+        let between = |(&[low, high], &share): (&[f64; 2], &f64)| match high - low {
+            _ if share == 0.0 || low == high => low,
+            gap if gap.is_finite() => low + gap * share,
+            _ => low * (1.0 - share) + high * share,
+        };
+        let items = values(pairs).as_chunks().0.iter().zip(shares).map(between);
+        return from_values(pairs.data_type(), items.collect(), None);
+    }
+    let between = |(&[low, high], &share): (&[i64; 2], &f64)| {
+        low.saturating_add_unsigned((high.abs_diff(low) as f64 * share).round() as u64)
+    };
+    from_values(
+        pairs.data_type(),
+        values(pairs).as_chunks().0.iter().zip(shares).map(between).collect(),
+        None,
+    )
 }

@@ -1,4 +1,5 @@
-//! `min(x, n)` and `max(x, n)`: a group's least or greatest values, as a list.
+//! `min(x, n)`, `max(x, n)`, `arg_min(x, by, n)` and `arg_max(x, by, n)`: the values of a group's least
+//! or greatest rows, as a list.
 
 use arrow::array::{Array, ArrayRef};
 use arrow::compute::SortOptions;
@@ -7,18 +8,20 @@ use arrow::datatypes::DataType;
 use super::gathered::{self, OfLists};
 use super::lists::{Lists, list_column, sort_keys};
 use super::{Function, plain_type, stored_type};
-use crate::column::values;
+use crate::column::{real_nulls, values};
 use crate::{Error, Result, conform};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
-    let ("min" | "max", [item, count]) = (name, arguments) else { return None };
-    let result = DataType::new_list(plain_type(item).clone(), true);
-    let top = Top {
-        count: 1,
-        order: SortOptions { descending: name == "max", nulls_first: name == "max" },
-        result: result.clone(),
+    let (("min" | "max", [item, count]) | ("arg_min" | "arg_max", [item, _, count])) = (name, arguments)
+    else {
+        return None;
     };
-    count.is_integer().then(|| gathered::function(name, vec![stored_type(item)], result, top))
+    let (descending, columns) =
+        (name.ends_with("max"), arguments[..arguments.len() - 1].iter().map(stored_type));
+    let result = DataType::new_list(plain_type(item).clone(), true);
+    let top =
+        Top { count: 1, order: SortOptions { descending, nulls_first: descending }, result: result.clone() };
+    count.is_integer().then(|| gathered::function(name, columns.collect(), result, top))
 }
 
 #[derive(Clone)]
@@ -40,12 +43,27 @@ impl OfLists for Top {
     }
 
     fn needed_rows(&self, lists: &Lists) -> Result<Vec<u32>> {
-        let sorted = lists.sorted_rows(&sort_keys(&lists.columns, &[self.order])?);
-        Ok(lists.ranges().flat_map(|rows| sorted[rows].iter().copied().take(self.count)).collect())
+        Ok(self.best_rows(lists)?.0)
     }
 
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
-        let lengths: Vec<_> = lists.ranges().map(|rows| rows.len().min(self.count)).collect();
-        list_column(&lists.pick(self.needed_rows(lists)?.into_iter().map(Some))?, &lengths, &self.result)
+        let (rows, lengths) = self.best_rows(lists)?;
+        list_column(&lists.pick(rows.into_iter().map(Some))?, &lengths, &self.result)
+    }
+}
+
+impl Top {
+    /// The rows of every group's result, and how many each group has.
+    fn best_rows(&self, lists: &Lists) -> Result<(Vec<u32>, Vec<usize>)> {
+        let by = &lists.columns[lists.columns.len() - 1..];
+        let (sorted, nulls) = (lists.sorted_rows(&sort_keys(by, &[self.order])?), real_nulls(&by[0]));
+        let is_valid = |row: &&u32| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(**row as usize));
+        let (mut best, mut lengths) = (Vec::new(), Vec::new());
+        for rows in lists.ranges() {
+            let before = best.len();
+            best.extend(sorted[rows].iter().filter(is_valid).take(self.count));
+            lengths.push(best.len() - before);
+        }
+        Ok((best, lengths))
     }
 }

@@ -118,6 +118,9 @@ impl Reader {
         let shared = &self.merge.shared;
         let mut columns = shared.codec.decode(&keys)?;
         columns.extend(slice_all(&self.values, self.unread.start as usize, rows));
+        for &key in shared.shown_keys.iter().rev() {
+            columns.swap_remove(key);
+        }
         self.unread.start += rows as u32;
         grouper.metrics.groups += rows;
         let options = RecordBatchOptions::new().with_row_count(Some(rows));

@@ -79,7 +79,13 @@ impl GroupBy {
         }
         let key_fields = self.input.project(&self.keys)?.fields;
         let codec = KeyCodec::new(&key_fields)?;
-        let set = AccumulatorSet::new(&self.aggregates);
+        // 24 hours and a day are one key, which is shown as one of its rows had it.
+        let is_interval = |key: &usize| matches!(key_fields[*key].data_type(), DataType::Interval(_));
+        let shown_keys: Vec<_> = (0..self.keys.len()).filter(is_interval).collect();
+        let with_shown = shown_keys
+            .iter()
+            .try_fold(self.clone(), |all, &key| all.aggregate("first", &[self.keys[key]]))?;
+        let set = AccumulatorSet::new(&with_shown.aggregates);
         let row_schema = |content| RowSchema::new(content, &codec, set.types(content));
         let row_schemas = [row_schema(Content::Arguments)?, row_schema(Content::State)?];
         let slab_bytes = row_schemas.iter().map(RowSchema::slab_bytes).fold(tuning.slab_bytes, usize::max);
@@ -117,6 +123,7 @@ impl GroupBy {
             pool: SlabPool::new(slab_bytes),
             exchange: Exchange::new(Radix::first(&tuning).partitions(), tuning.sweep_bytes),
             metrics: Mutex::default(),
+            shown_keys: if step == Step::Partial { Vec::new() } else { shown_keys },
             step,
             inputs,
             codec,
@@ -170,6 +177,8 @@ pub(super) struct Shared {
     pub step: Step,
     pub inputs: Inputs,
     pub schema: SchemaRef,
+    /// The keys whose values are those of the last aggregates.
+    pub shown_keys: Vec<usize>,
     pub codec: KeyCodec,
     pub hasher: KeyHasher,
     pub set: AccumulatorSet,

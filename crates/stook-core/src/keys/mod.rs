@@ -2,8 +2,8 @@
 //!
 //! The table and the partitions see only records, so they are written once for every kind of key.
 
+mod comparable;
 mod direct;
-mod floats;
 mod hash;
 pub(crate) mod text;
 
@@ -15,8 +15,9 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::row::{RowConverter, SortField};
 
+pub(crate) use comparable::{DAY_NANOSECONDS, MONTH_DAYS};
+pub use comparable::{comparable, has_synonyms};
 pub(crate) use direct::DirectIndex;
-pub use floats::unify_floats;
 pub(crate) use hash::KeyHasher;
 
 use crate::Result;
@@ -154,7 +155,7 @@ impl KeyCodec {
         match &self.kind {
             Kind::None => use_keys(Keys::fixed(rows, vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
             Kind::Packed { layout, stored } => {
-                let mut columns = comparable(columns, stored)?;
+                let mut columns = comparable_as(columns, stored)?;
                 let nulls = if let [only] = &columns[..] { real_nulls(only) } else { None };
                 if let [only] = &columns[..]
                     && layout.width() % 8 == 0
@@ -172,7 +173,7 @@ impl KeyCodec {
             }
             Kind::Text => use_keys(self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
             Kind::General { converter, stored } => {
-                let encoded = varying::encode_rows(converter, &comparable(columns, stored)?)?;
+                let encoded = varying::encode_rows(converter, &comparable_as(columns, stored)?)?;
                 use_keys(self.encode_text(&encoded, hasher)?)
             }
         }
@@ -207,8 +208,8 @@ impl KeyCodec {
 }
 
 /// The columns in a form in which equal keys have equal bytes.
-fn comparable(columns: &[ArrayRef], types: &[DataType]) -> Result<Vec<ArrayRef>> {
-    columns.iter().zip(types).map(|(column, wanted)| unify_floats(&conform(column, wanted)?)).collect()
+fn comparable_as(columns: &[ArrayRef], types: &[DataType]) -> Result<Vec<ArrayRef>> {
+    columns.iter().zip(types).map(|(column, wanted)| comparable(&conform(column, wanted)?)).collect()
 }
 
 fn with_nulls(column: &ArrayRef, nulls: Option<NullBuffer>) -> Result<ArrayRef> {

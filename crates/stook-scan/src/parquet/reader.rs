@@ -128,6 +128,9 @@ impl Place {
 
     /// The stock reader for a column, from `row` on.
     fn stock(&self, position: usize, row: usize) -> Result<Decoder, Cause> {
+        if self.file.loses_months(position) {
+            return Err("an INTERVAL that is nested, or in a rare encoding, is not supported".into());
+        }
         let metadata = &self.file.metadata;
         let reader =
             ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.for_range(0..0), metadata.clone())
@@ -150,15 +153,14 @@ impl Column {
         let Some(position) = position else {
             return Ok(Self { field, position: 0, widens: false, decoder: Decoder::Missing });
         };
-        if place.file.loses_months(position) {
-            return Err("Parquet's INTERVAL type is not supported".into());
-        }
         let file_type = place.file.metadata.schema().field(position).data_type();
         let layout = match table_type(file_type) {
             DataType::LargeUtf8 if is_unchecked => DataType::LargeBinary,
             other => other,
         };
-        let ours = match place.file.leaves[position] {
+        // Arrow's writers give the parts of an interval a sign, which only the stock reader knows.
+        let is_arrows = matches!(layout, DataType::Interval(_)) && !place.file.loses_months(position);
+        let ours = match place.file.leaves[position].filter(|_| !is_arrows) {
             Some(leaf) => {
                 let chunk = place.file.row_groups()[place.row_group].column(leaf);
                 ChunkDecoder::open(

@@ -40,7 +40,8 @@ impl Kernel {
     }
 
     fn depends_on_order(&self) -> bool {
-        matches!(self.name, "any_value" | "arg_max" | "arg_min" | "first" | "last" | "list" | "string_agg")
+        matches!(self.name, "any_value" | "first" | "last" | "list" | "mode" | "string_agg")
+            || self.name.starts_with("arg_")
     }
 
     fn bind(&self, call: &AccumulatorArgs) -> Result<Function> {
@@ -89,7 +90,9 @@ impl Call<'_> {
             function = function.ordered(&self.order.iter().map(key).collect::<Result<Vec<_>>>()?);
         }
         if self.is_distinct {
-            if columns.is_empty() || !self.order.iter().all(|sort| columns.contains(&sort.expr)) {
+            // The argument of string_agg has become text since its order was checked.
+            let is_argument = |sort: &PhysicalSortExpr| name == "string_agg" || columns.contains(&sort.expr);
+            if columns.is_empty() || !self.order.iter().all(is_argument) {
                 return plan_err!("with DISTINCT, {name} needs arguments, and can be ordered only by those");
             }
             function = function.distinct();
@@ -116,7 +119,7 @@ impl AggregateUDFImpl for Kernel {
     }
 
     fn default_value(&self, data_type: &DataType) -> Result<ScalarValue> {
-        if self.name == "count_if" { ScalarValue::new_zero(data_type) } else { data_type.try_into() }
+        if self.name.contains("count") { ScalarValue::new_zero(data_type) } else { data_type.try_into() }
     }
 
     fn state_fields(&self, call: StateFieldsArgs) -> Result<Vec<FieldRef>> {

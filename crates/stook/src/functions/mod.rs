@@ -2,8 +2,11 @@
 
 mod kernel;
 mod label;
+mod length;
 mod one_group;
 mod scalar;
+mod substring;
+mod text;
 mod time_bucket;
 mod time_zone;
 
@@ -13,14 +16,19 @@ use datafusion::prelude::SessionContext;
 pub(crate) use kernel::{Call, Kernel};
 pub(crate) use label::Labelled;
 pub(crate) use scalar::Scalar;
+pub(crate) use text::is_spelled_otherwise;
 pub(crate) use time_zone::TimeZone;
 
 /// The core's aggregates that replace DataFusion's, with their other names.
 const KERNELS: &[(&str, &[&str])] = &[
     ("any_value", &[]),
+    ("approx_count_distinct", &[]),
+    ("approx_quantile", &[]),
     ("arg_max", &["argmax", "max_by"]),
+    ("arg_max_null", &[]),
     ("arg_min", &["argmin", "min_by"]),
-    ("avg", &["mean"]),
+    ("arg_min_null", &[]),
+    ("avg", &["mean", "favg"]),
     ("bit_and", &[]),
     ("bit_or", &[]),
     ("bit_xor", &[]),
@@ -39,16 +47,27 @@ const KERNELS: &[(&str, &[&str])] = &[
     ("mode", &[]),
     ("quantile_cont", &[]),
     ("quantile_disc", &["quantile"]),
+    ("regr_avgx", &[]),
+    ("regr_avgy", &[]),
+    ("regr_count", &[]),
+    ("regr_intercept", &[]),
+    ("regr_r2", &[]),
+    ("regr_slope", &[]),
+    ("regr_sxx", &[]),
+    ("regr_sxy", &[]),
+    ("regr_syy", &[]),
     ("stddev_pop", &[]),
     ("stddev_samp", &["stddev"]),
     ("string_agg", &["group_concat", "listagg"]),
-    ("sum", &[]),
+    ("sum", &["fsum", "kahan_sum", "sumkahan"]),
     ("var_pop", &["var_population"]),
     ("var_samp", &["variance", "var", "var_sample"]),
 ];
 
 pub(crate) fn register(context: &SessionContext) {
     context.register_udf(Labelled::function());
+    context.register_udf(length::Length::function());
+    context.register_udf(substring::Substring::function());
     context.register_udf(TimeZone::function());
     context.register_udf(time_bucket::TimeBucket::function());
     for (name, aliases) in KERNELS {

@@ -39,10 +39,9 @@ impl fmt::Debug for OneGroup {
 
 impl Accumulator for OneGroup {
     fn update_batch(&mut self, values: &[ArrayRef]) -> Result<()> {
-        // Constants come between the function's own column and those of its ORDER BY.
-        let constants = values.len() - self.function.arguments.len();
-        let columns = values[..1].iter().chain(&values[1 + constants..]);
-        let arguments = columns.zip(&self.function.arguments).map(|(column, layout)| conform(column, layout));
+        // Any constants come last.
+        let arguments =
+            values.iter().zip(&self.function.arguments).map(|(column, layout)| conform(column, layout));
         let arguments = arguments.collect::<Result<Vec<_>, _>>().map_err(external)?;
         self.inner().update(&arguments, &vec![0; values[0].len()]).map_err(external)
     }

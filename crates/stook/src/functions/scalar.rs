@@ -3,10 +3,14 @@
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray};
+use arrow::array::{
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Datum, IntervalMonthDayNanoArray, LargeStringArray,
+};
 use arrow::compute::kernels::numeric;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Decimal128Type, Float64Type};
+use arrow::datatypes::{
+    DataType, Decimal128Type, Float64Type, Int32Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+};
 use arrow::error::ArrowError;
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
@@ -25,13 +29,17 @@ pub(crate) enum Scalar {
     Subtract,
     Multiply,
     Negate,
-    /// A float whose bits compare as SQL says that its value does.
+    /// A value whose bits compare as SQL says that its value does.
     Comparable,
     /// A double rounded to a whole number, ties to even.
     Round,
     /// Casts that lose something. The optimizer would drop its own from a comparison.
     Cast,
     TryCast,
+    /// A value as DuckDB spells it.
+    Text,
+    /// An interval times an integer.
+    Repeat,
 }
 
 impl Scalar {
@@ -70,6 +78,8 @@ impl ScalarUDFImpl for Typed {
             Scalar::Round => "round_even",
             Scalar::Cast => "cast",
             Scalar::TryCast => "try_cast",
+            Scalar::Text => "text",
+            Scalar::Repeat => "repeat",
         }
     }
 
@@ -96,11 +106,19 @@ impl ScalarUDFImpl for Typed {
                 Scalar::Cast | Scalar::TryCast => {
                     let options =
                         CastOptions { safe: self.scalar == Scalar::TryCast, ..CastOptions::default() };
-                    return cast_with_options(a.get().0, &self.result, &options);
+                    return cast(a.get().0, &self.result, &options);
                 }
+                Scalar::Text => {
+                    return cast_with_options(
+                        &super::text::spell(a.get().0)?,
+                        &self.result,
+                        &CastOptions::default(),
+                    );
+                }
+                Scalar::Repeat => repeat(a, b),
                 Scalar::Negate => numeric::neg(a.get().0),
                 Scalar::Comparable => {
-                    return stook_core::unify_floats(&column()).map_err(|error| external(error).into());
+                    return stook_core::comparable(&column()).map_err(|error| external(error).into());
                 }
                 Scalar::Round => Ok(Arc::new(
                     a.get().0.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
@@ -122,6 +140,41 @@ impl Typed {
         )
         .into()
     }
+}
+
+fn cast(column: &dyn Array, to: &DataType, options: &CastOptions) -> Result<ArrayRef, ArrowError> {
+    if !(column.data_type().is_string() && to.is_integer()) {
+        return cast_with_options(column, to, options);
+    }
+    let integers = arrow::compute::cast(column, to)?;
+    if integers.null_count() == column.null_count() {
+        return Ok(integers);
+    }
+    // Text with a fraction is rounded, as a decimal is. Arrow's parser of those takes "" for zero.
+    let text = arrow::compute::cast(column, &DataType::LargeUtf8)?;
+    let has_digit = |text: &&str| text.bytes().any(|byte| byte.is_ascii_digit());
+    let numbers: LargeStringArray = text.as_string::<i64>().iter().map(|it| it.filter(has_digit)).collect();
+    let rounded = arrow::compute::cast(&numbers, &DataType::Decimal128(38, 0))?;
+    if !options.safe && rounded.null_count() > column.null_count() {
+        let failed = arrow::compute::is_null(&rounded)?;
+        return cast_with_options(&arrow::compute::filter(column, &failed)?, to, options);
+    }
+    cast_with_options(&rounded, to, options)
+}
+
+fn repeat(intervals: &dyn Datum, counts: &dyn Datum) -> Result<ArrayRef, ArrowError> {
+    let ((intervals, one_interval), (counts, one_count)) = (intervals.get(), counts.get());
+    let (intervals, counts) =
+        (intervals.as_primitive::<IntervalMonthDayNanoType>(), counts.as_primitive::<Int32Type>());
+    let product = |row: usize| {
+        let (at, count_at) = (if one_interval { 0 } else { row }, if one_count { 0 } else { row });
+        let count = counts.value(count_at);
+        (intervals.is_valid(at) && counts.is_valid(count_at))
+            .then(|| intervals.value(at).mul_checked(IntervalMonthDayNano::new(count, count, count.into())))
+            .transpose()
+    };
+    let rows = if one_interval { counts.len() } else { intervals.len() };
+    Ok(Arc::new((0..rows).map(product).collect::<Result<IntervalMonthDayNanoArray, _>>()?))
 }
 
 /// Arrow checks only that a decimal fits in 128 bits, which hold more than 38 digits.

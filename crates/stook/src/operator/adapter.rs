@@ -7,11 +7,11 @@ use arrow::datatypes::{DataType, Schema};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions_aggregate::count::Count;
 use datafusion::logical_expr::{EmitTo, GroupsAccumulator};
-use datafusion::physical_expr::GroupsAccumulatorAdapter;
-use datafusion::physical_expr::aggregate::AggregateFunctionExpr;
+use datafusion::physical_expr::aggregate::{AggregateExprBuilder, AggregateFunctionExpr};
 use datafusion::physical_expr::expressions::Literal;
+use datafusion::physical_expr::{GroupsAccumulatorAdapter, PhysicalSortExpr};
 use datafusion::physical_plan::PhysicalExpr;
-use stook_core::{Accumulator, Function, conform};
+use stook_core::{Accumulator, Function, NewAccumulator, conform};
 
 use crate::functions::{Call, Kernel};
 
@@ -31,27 +31,34 @@ pub(super) fn function_of(
     let types = |arguments: &Arguments| {
         arguments.iter().map(|argument| argument.data_type(schema)).collect::<Result<Vec<_>>>()
     };
-    if inner.is::<Kernel>() || inner.is::<Count>() && arguments.len() <= 1 {
+    if inner.is::<Kernel>() || inner.is::<Count>() {
         let (name, order, is_distinct) = (call.fun().name(), call.order_bys(), call.is_distinct());
         return Call { name, arguments: &arguments, types: types(&arguments)?, order, is_distinct }
             .bind(schema);
     }
-    let mut arguments = call.expressions();
-    arguments.extend(call.order_bys().iter().map(|order| Arc::clone(&order.expr)));
-    let state: Vec<_> = call.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
-    let foreign = Arc::clone(call);
-    let function = Function {
-        name: call.fun().name().into(),
-        arguments: types(&arguments)?,
-        result: call.field().data_type().clone(),
-        family: None,
-        grows: state.iter().any(DataType::is_nested),
-        state,
-        accumulator: Arc::new(move || {
-            Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
-        }),
-    };
-    Ok((function, arguments))
+    let order = call.order_bys().iter().map(|order| Arc::clone(&order.expr));
+    arguments.extend(order.clone());
+    // DISTINCT is ours, so that it can partition and spill.
+    let plain = AggregateExprBuilder::new(Arc::new(call.fun().clone()), call.expressions())
+        .schema(Arc::new(schema.clone()))
+        .alias(call.name())
+        .order_by(call.order_bys().into())
+        .with_ignore_nulls(call.ignore_nulls())
+        .with_reversed(call.is_reversed());
+    let foreign = if call.is_distinct() { Arc::new(plain.build()?) } else { Arc::clone(call) };
+    let state: Vec<_> = foreign.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
+    let (grows, result) = (state.iter().any(DataType::is_nested), call.field().data_type().clone());
+    let accumulator: NewAccumulator = Arc::new(move || {
+        Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
+    });
+    let mut function = Function::new(call.fun().name(), state, types(&arguments)?, result, accumulator);
+    function.grows = grows;
+    if call.order_sensitivity().hard_requires() {
+        let key = |sort: &PhysicalSortExpr| Ok((sort.expr.data_type(schema)?, sort.options));
+        function = function.ordered(&call.order_bys().iter().map(key).collect::<Result<Vec<_>>>()?);
+        arguments.extend(order);
+    }
+    Ok((if call.is_distinct() { function.distinct() } else { function }, arguments))
 }
 
 /// One of DataFusion's accumulators, or a user's.

@@ -42,7 +42,9 @@ impl PhysicalOptimizerRule for UseGroupBy {
                 .downcast_ref::<AggregateExec>()
                 .filter(|it| matches!(it.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned));
             let first = last.and_then(|last| last.input().downcast_ref::<AggregateExec>());
-            match first.filter(|it| *it.mode() == AggregateMode::Partial && !needs_order(it)) {
+            // An endless input can be grouped only in its own order, which our operator does not keep.
+            let ends = |it: &AggregateExec| !it.input().boundedness().is_unbounded();
+            match first.filter(|it| *it.mode() == AggregateMode::Partial && ends(it)) {
                 Some(first) => Ok(Transformed::yes(self.replace(
                     first,
                     plan.as_ref(),
@@ -53,13 +55,6 @@ impl PhysicalOptimizerRule for UseGroupBy {
         });
         Ok(replaced?.data)
     }
-}
-
-/// Our operator takes rows in any order. An endless input can be grouped only if it is sorted, and
-/// a few of DataFusion's functions leave their ORDER BY to the operator.
-fn needs_order(aggregate: &AggregateExec) -> bool {
-    aggregate.input().boundedness().is_unbounded()
-        || aggregate.aggr_expr().iter().any(|call| call.order_sensitivity().hard_requires())
 }
 
 impl UseGroupBy {

@@ -1,7 +1,5 @@
 //! Where our SQL differs from DataFusion's. Each rule sits where every path of a query meets it.
 
-mod calls;
-mod dialect;
 mod distinct;
 mod empty_text;
 mod mixed;
@@ -10,11 +8,11 @@ mod planner;
 mod refusals;
 mod rewrite;
 mod statement;
+mod syntax;
 
 pub(crate) use distinct::guard_distinct_rewrite;
 pub(crate) use empty_text::EmptyText;
 pub(crate) use mixed::FloatsWin;
 pub(crate) use numbers::NumberRules;
 pub(crate) use planner::Planner;
-pub(crate) use refusals::check_plan;
-pub(crate) use statement::{Spellings, parse};
+pub(crate) use statement::{Spellings, plan};

@@ -2,16 +2,18 @@
 //! rounds, and every NaN is one value, greater than all others.
 
 use arrow::datatypes::DataType;
-use datafusion::common::DFSchema;
 use datafusion::common::tree_node::Transformed;
+use datafusion::common::{DFSchema, plan_err};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
-use datafusion::logical_expr::{BinaryExpr, Cast, Distinct, Expr, LogicalPlan, Operator, TryCast, cast};
+use datafusion::logical_expr::{
+    BinaryExpr, Cast, Distinct, Expr, LogicalPlan, Operator, SortExpr, TryCast, cast,
+};
 use datafusion::optimizer::AnalyzerRule;
 
 use super::rewrite;
-use crate::functions::{Kernel, Scalar};
+use crate::functions::{Kernel, Scalar, is_spelled_otherwise};
 
 /// Must run after type coercion.
 #[derive(Debug)]
@@ -36,6 +38,9 @@ impl AnalyzerRule for NumberRules {
 /// Sorts and joins compare whole expressions.
 fn with_comparable_keys(mut plan: LogicalPlan) -> LogicalPlan {
     let schema = merge_schema(&plan.inputs());
+    if let LogicalPlan::Sort(sort) = &mut plan {
+        Rules { schema: &schema }.place_nested_nulls(&mut sort.expr);
+    }
     let keys: Vec<_> = match &mut plan {
         LogicalPlan::Sort(sort) => sort.expr.iter_mut().map(|sort| &mut sort.expr).collect(),
         LogicalPlan::Join(join) => join.on.iter_mut().flat_map(|(left, right)| [left, right]).collect(),
@@ -100,7 +105,7 @@ impl Rules<'_> {
                         .chain(case.expr.as_deref_mut()),
                 );
             }
-            Expr::InSubquery(test) if self.type_of(&test.expr).is_floating() => {
+            Expr::InSubquery(test) if stook_core::has_synonyms(&self.type_of(&test.expr)) => {
                 let (plan, float) = (&mut test.subquery.subquery, self.type_of(&test.expr));
                 *plan =
                     rewrite::columns(plan, |_, column| Scalar::Comparable.call(vec![column], float.clone()))?;
@@ -116,6 +121,13 @@ impl Rules<'_> {
             Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least" | "nullif") => {
                 compared.extend(&mut call.args)
             }
+            Expr::AggregateFunction(call) if call.func.name() == "string_agg" => {
+                let params = &mut call.params;
+                if params.distinct && !params.order_by.iter().all(|sort| params.args.contains(&sort.expr)) {
+                    return plan_err!("with DISTINCT, string_agg can be ordered only by its argument");
+                }
+                self.spell(params.args.first_mut());
+            }
             Expr::AggregateFunction(call) if !call.func.inner().is::<Kernel>() => {
                 let is_ordered = call.params.distinct || call.func.name() == "percentile_cont";
                 compared.extend(call.params.args.iter_mut().filter(|_| is_ordered));
@@ -123,6 +135,14 @@ impl Rules<'_> {
             }
             Expr::WindowFunction(call) => {
                 let params = &mut call.params;
+                match (call.fun.name(), &mut params.args[..]) {
+                    ("lag" | "lead", [value, _, default]) => {
+                        *default = self.cast(std::mem::take(default), &self.type_of(value), Scalar::Cast);
+                    }
+                    ("string_agg", arguments) => self.spell(arguments.first_mut()),
+                    _ => {}
+                }
+                self.place_nested_nulls(&mut params.order_by);
                 compared.extend(params.args.iter_mut().filter(|_| params.distinct));
                 compared.extend(
                     params
@@ -137,11 +157,28 @@ impl Rules<'_> {
         Ok(expr)
     }
 
+    /// Arrow places the NULLs inside a list or a struct as it places a NULL one. They are greatest.
+    fn place_nested_nulls(&self, keys: &mut Vec<SortExpr>) {
+        for mut key in std::mem::take(keys) {
+            if key.asc == key.nulls_first && self.type_of(&key.expr).is_nested() {
+                keys.push(key.expr.clone().is_null().sort(!key.nulls_first, false));
+                key.nulls_first = !key.asc;
+            }
+            keys.push(key);
+        }
+    }
+
     /// Arrow orders floats by their bits, which puts a NaN with its sign set below every number.
     fn make_comparable(&self, expr: &mut Expr) {
         let data_type = self.type_of(expr);
-        if data_type.is_floating() {
+        if stook_core::has_synonyms(&data_type) {
             *expr = Scalar::Comparable.call(vec![std::mem::take(expr)], data_type);
+        }
+    }
+
+    fn spell(&self, value: Option<&mut Expr>) {
+        if let Some(value) = value.filter(|it| is_spelled_otherwise(&self.type_of(it))) {
+            *value = Scalar::Text.call(vec![std::mem::take(value)], DataType::LargeUtf8);
         }
     }
 
@@ -149,6 +186,9 @@ impl Rules<'_> {
         let scale =
             |data_type: &DataType| if let DataType::Decimal128(_, scale) = *data_type { scale } else { 0 };
         let from = self.type_of(&value);
+        if to.is_string() && is_spelled_otherwise(&from) {
+            return Scalar::Text.call(vec![value], to.clone());
+        }
         let is_exact = to.is_integer() || to.is_decimal();
         let value = match to.is_integer() {
             true if from.is_floating() => {

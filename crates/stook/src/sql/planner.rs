@@ -1,6 +1,6 @@
 //! Rules that change an expression's type, and so must apply while it is planned.
 
-use arrow::datatypes::{DataType, Field, TimeUnit};
+use arrow::datatypes::{DataType, Field, IntervalUnit, TimeUnit};
 use datafusion::common::{Column, DFSchema, TableReference};
 use datafusion::error::Result;
 use datafusion::functions::core::expr_fn::get_field;
@@ -8,14 +8,20 @@ use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExp
 use datafusion::logical_expr::{Expr, ExprSchemable, cast};
 use datafusion::sql::sqlparser::ast::BinaryOperator;
 
-use crate::functions::Labelled;
+use super::rewrite::type_of;
+use crate::functions::{Labelled, Scalar};
 
 #[derive(Debug)]
 pub(crate) struct Planner;
 
 impl ExprPlanner for Planner {
     fn plan_binary_op(&self, expr: RawBinaryExpr, schema: &DFSchema) -> Result<PlannerResult<RawBinaryExpr>> {
-        use BinaryOperator::{Divide, DuckIntegerDivide, Minus, Plus};
+        use BinaryOperator::{Divide, DuckIntegerDivide, Minus, Multiply, Plus};
+        if expr.op == Multiply
+            && let Some(repeated) = repeated_interval(&expr, schema)
+        {
+            return Ok(PlannerResult::Planned(repeated));
+        }
         // A long sum leans to the left, so only its right operands are cheap to type.
         let may_be_time = || expr.right.get_type(schema).is_ok_and(|it| it.is_temporal());
         if !(matches!(expr.op, Divide | DuckIntegerDivide)
@@ -77,4 +83,19 @@ impl ExprPlanner for Planner {
         }
         Ok(PlannerResult::Planned(expr))
     }
+}
+
+/// An interval times an integer, in either order.
+fn repeated_interval(product: &RawBinaryExpr, schema: &DFSchema) -> Option<Expr> {
+    // A long product leans to the left, and typing all of it at each step would take long.
+    let is_interval = |expr: &Expr| {
+        !matches!(expr, Expr::BinaryExpr(_))
+            && type_of(expr, schema) == DataType::Interval(IntervalUnit::MonthDayNano)
+    };
+    let orders = [(&product.left, &product.right), (&product.right, &product.left)];
+    let (interval, count) = orders.into_iter().find(|(interval, count)| {
+        is_interval(interval) && (type_of(count, schema).is_integer() || type_of(count, schema).is_null())
+    })?;
+    let arguments = vec![interval.clone(), cast(count.clone(), DataType::Int32)];
+    Some(Scalar::Repeat.call(arguments, type_of(interval, schema)))
 }

@@ -56,11 +56,11 @@ impl Visitor for Syntax {
     }
 }
 
-pub(crate) fn check_plan(plan: &LogicalPlan) -> Result<()> {
+pub(super) fn check_plan(plan: &LogicalPlan) -> Result<()> {
     let visited = plan.apply_with_subqueries(|plan| {
         match plan {
             LogicalPlan::Join(join) if join.join_constraint == JoinConstraint::Using && matches!(join.join_type, JoinType::Right | JoinType::Full) => {
-                return plan_err!("a RIGHT or FULL JOIN with USING is not supported; use ON, and coalesce the keys");
+                return plan_err!("this RIGHT or FULL JOIN on shared columns is not supported; use ON, and coalesce the keys");
             }
             LogicalPlan::Filter(filter) => {
                 let mut nested = split_conjunction(&filter.predicate).into_iter().filter(|it| !matches!(it, Expr::InSubquery(_)));

@@ -2,18 +2,16 @@
 //! their spelling back in the result.
 
 use std::collections::HashMap;
-use std::ops::ControlFlow;
 
 use datafusion::common::plan_err;
 use datafusion::error::Result;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
-use datafusion::sql::sqlparser::ast::VisitMut;
 use datafusion::sql::sqlparser::dialect::DuckDbDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
-
-use super::dialect::Rewriter;
 
 const MAX_BRACKETS: usize = 64;
 const MAX_DEPTH: usize = 1000;
@@ -36,12 +34,12 @@ impl Spellings {
     }
 }
 
-pub(crate) fn parse(sql: &str) -> Result<(Statement, Spellings)> {
+pub(crate) async fn plan(sql: &str, state: &SessionState) -> Result<(LogicalPlan, Spellings)> {
     let dialect = DuckDbDialect {};
     let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     check_nesting(&tokens)?;
     let spellings = lower_names(&mut tokens);
-    let mut statements = DFParserBuilder::new(tokens)
+    let mut statements = DFParserBuilder::new(with_filter_keywords(tokens))
         .with_recursion_limit(4 * MAX_BRACKETS)
         .with_dialect(&dialect)
         .build()?
@@ -55,9 +53,31 @@ pub(crate) fn parse(sql: &str) -> Result<(Statement, Spellings)> {
     }
     if let Statement::Statement(query) = inner {
         super::refusals::check_syntax(query)?;
-        let ControlFlow::Continue(()) = query.visit(&mut Rewriter);
+        super::syntax::rewrite(&mut **query, state)?;
     }
-    Ok((statement, spellings))
+    let plan = state.statement_to_plan(statement).await?;
+    super::refusals::check_plan(&plan)?;
+    Ok((plan, spellings))
+}
+
+/// Puts in the WHERE that `FILTER (b)` leaves out.
+fn with_filter_keywords(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
+    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
+    let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
+    let mut last = [Token::EOF, Token::EOF, Token::EOF];
+    for token in tokens {
+        if !matches!(token.token, Token::Whitespace(_)) {
+            if matches!(&last, [Token::RParen, filter, Token::LParen] if is(filter, Keyword::FILTER))
+                && !is(&token.token, Keyword::WHERE)
+            {
+                respelled.push(TokenWithSpan::new(Token::make_keyword("WHERE"), token.span));
+            }
+            last.rotate_left(1);
+            last[2] = token.token.clone();
+        }
+        respelled.push(token);
+    }
+    respelled
 }
 
 /// Each bracket, and each operator of a chain such as `a + b + c`, is a level of recursion in

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, LargeBinaryArray, LargeStringArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType};
+use arrow::datatypes::{ArrowNativeType, DataType, IntervalMonthDayNano};
 use bytes::{Buf, Bytes};
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
@@ -14,6 +14,7 @@ use crate::error::Cause;
 
 /// A string up to this long is copied as a block of this size, which the next overwrites in part.
 const BLOCK: usize = 32;
+const INTERVAL_BYTES: usize = 12;
 
 /// How a column's values are stored, and the layout that they are read into.
 pub(super) struct Plain {
@@ -25,6 +26,8 @@ enum Stored {
     LittleEndian,
     /// Decimals of this many bytes.
     BigEndian(usize),
+    /// Months, days and milliseconds, of four bytes each.
+    Intervals,
     Strings,
 }
 
@@ -51,6 +54,11 @@ impl Plain {
                     _ => return None,
                 };
                 (Stored::BigEndian(column.type_length() as usize), layout)
+            }
+            (Physical::FIXED_LEN_BYTE_ARRAY, Interval(_))
+                if column.type_length() == INTERVAL_BYTES as i32 =>
+            {
+                (Stored::Intervals, data_type.clone())
             }
             (Physical::BYTE_ARRAY, LargeUtf8 | LargeBinary) => (Stored::Strings, data_type.clone()),
             _ => return None,
@@ -80,6 +88,7 @@ impl Plain {
         let length = match self.stored {
             Stored::LittleEndian => width,
             Stored::BigEndian(length) => length,
+            Stored::Intervals => INTERVAL_BYTES,
             Stored::Strings => size_of::<u32>(),
         };
         if page.len() / length < count {
@@ -91,6 +100,13 @@ impl Plain {
             ((0..count).map(|index| &page[index * length..]), 8 * width.saturating_sub(length));
         let column = match (&self.stored, width) {
             (Stored::Strings, _) => return self.read_strings(page, count, rows_left, nulls),
+            (Stored::Intervals, _) => {
+                let interval = |bytes: &[u8; INTERVAL_BYTES]| {
+                    let [months, days, milliseconds]: [i32; 3] = bytemuck::cast(*bytes);
+                    IntervalMonthDayNano::new(months, days, i64::from(milliseconds as u32) * 1_000_000)
+                };
+                self.column(bytes.as_chunks().0.iter().map(interval), nulls)
+            }
             (Stored::LittleEndian, 4) => {
                 self.column(bytes.as_chunks().0.iter().copied().map(u32::from_le_bytes), nulls)
             }

@@ -5,33 +5,17 @@ use datafusion::sql::sqlparser::ast::{
     UnaryOperator, Value, ValueWithSpan,
 };
 
-use super::dialect::call;
-
-/// Functions that are one part of a date, each with DataFusion's name for the part.
-const DATE_PARTS: &[(&str, &str)] = &[
-    ("year", "year"),
-    ("quarter", "quarter"),
-    ("month", "month"),
-    ("week", "week"),
-    ("day", "day"),
-    ("dayofmonth", "day"),
-    ("dayofweek", "dow"),
-    ("dayofyear", "doy"),
-    ("hour", "hour"),
-    ("minute", "minute"),
-    ("second", "second"),
-];
+use super::tree::{call, text};
 
 /// The codes of `strftime` that DataFusion spells otherwise.
 const TIME_CODES: &[(&str, &str)] =
     &[("%f", "%6f"), ("%g", "%3f"), ("%n", "%9f"), ("%c", "%F %T"), ("%x", "%F")];
 
-/// Changes the call in place, or returns the expression that replaces it.
-pub(super) fn respell(function: &mut Function) -> Option<Expr> {
+pub(super) fn respell(function: &mut Function) {
     let name = function.name.to_string();
-    let FunctionArguments::List(list) = &mut function.args else { return None };
+    let FunctionArguments::List(list) = &mut function.args else { return };
     let is_quantile = name.starts_with("quantile") || name.starts_with("percentile_");
-    if is_quantile || name == "count" || name.starts_with("approx_") || name.starts_with("regr_") {
+    if is_quantile || name == "count" || name.starts_with("approx_") {
         // DataFusion would take the keys of an ORDER BY for more arguments.
         let order =
             list.clauses.extract_if(.., |clause| matches!(clause, FunctionArgumentClause::OrderBy(_))).last();
@@ -57,7 +41,10 @@ pub(super) fn respell(function: &mut Function) -> Option<Expr> {
                 count_from_the_top(fraction);
             }
             list.args.insert(0, FunctionArg::Unnamed(order.expr.clone().into()));
-            function.within_group.clear();
+            let order = std::mem::take(&mut function.within_group);
+            if name == "mode" && order[0].options.asc == Some(false) {
+                list.clauses.push(FunctionArgumentClause::OrderBy(order));
+            }
             name.replace("percentile", "quantile")
         }
         ("strftime", _) => {
@@ -65,27 +52,21 @@ pub(super) fn respell(function: &mut Function) -> Option<Expr> {
             if list.args.first_mut().and_then(text_of).is_some() {
                 list.args.reverse();
             }
-            let format = list.args.last_mut().and_then(text_of)?;
+            let Some(format) = list.args.last_mut().and_then(text_of) else { return };
             let respell = |part: &str| {
                 TIME_CODES.iter().fold(part.to_owned(), |part, (theirs, ours)| part.replace(theirs, ours))
             };
             *format = format.split("%%").map(respell).collect::<Vec<_>>().join("%%");
             "to_char".into()
         }
-        ("grouping_id", _) => "grouping".into(),
-        ("approx_count_distinct", _) => "approx_distinct".into(),
-        ("approx_quantile", _) => "approx_percentile_cont".into(),
-        _ => {
-            let (_, part) = DATE_PARTS.iter().find(|(function, _)| *function == name)?;
-            let [FunctionArg::Unnamed(FunctionArgExpr::Expr(date))] = &list.args[..] else { return None };
-            return Some(call(
-                "date_part",
-                [Expr::value(Value::SingleQuotedString((*part).into())), date.clone()],
-            ));
+        ("reservoir_quantile", _) => {
+            list.args.truncate(2);
+            "approx_quantile".into()
         }
+        ("grouping_id", _) => "grouping".into(),
+        _ => return,
     };
     function.name = Ident::new(new_name).into();
-    None
 }
 
 fn text_of(argument: &mut FunctionArg) -> Option<&mut String> {
@@ -103,10 +84,7 @@ fn count_from_the_top(fraction: &mut Expr) {
     match fraction {
         Expr::Array(list) => list.elem.iter_mut().for_each(count_from_the_top),
         _ => {
-            let double = call(
-                "arrow_cast",
-                [fraction.clone(), Expr::value(Value::SingleQuotedString("Float64".into()))],
-            );
+            let double = call("arrow_cast", [fraction.clone(), text("Float64")]);
             *fraction = Expr::UnaryOp { op: UnaryOperator::Minus, expr: Box::new(double) };
         }
     }
