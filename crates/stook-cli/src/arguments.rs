@@ -1,7 +1,9 @@
 //! The command line.
 
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 
+use bytesize::ByteSize;
 use clap::{Parser, ValueEnum};
 
 const EXAMPLES: &str = "\
@@ -23,6 +25,14 @@ pub struct Arguments {
     /// The number of threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
     pub threads: Option<NonZeroUsize>,
+
+    /// The most memory to use, such as 512MB or 4GiB [default: 80% of what the process may use]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<usize>,
+
+    /// The folder for what does not fit in memory [default: the system's]
+    #[arg(long, value_name = "DIR")]
+    pub temp_dir: Option<PathBuf>,
 
     /// How to write the result [default: table on a terminal, else csv]
     #[arg(long)]
@@ -55,6 +65,11 @@ fn parse_table(text: &str) -> Result<Table, &'static str> {
         }
         _ => Err("expected NAME=PATH, such as t=data/*.parquet"),
     }
+}
+
+fn parse_size(text: &str) -> Result<usize, &'static str> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(1));
+    size.map(|size| size.as_u64() as usize).ok_or("expected a size of at least 1MB, such as 512MB or 4GiB")
 }
 
 fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {

@@ -53,6 +53,8 @@ fn describe(panic: &dyn std::any::Any) -> String {
 fn run(arguments: Arguments) -> Result<(), Failure> {
     let mut options = Options::default();
     options.threads = arguments.threads.unwrap_or(options.threads);
+    options.memory_limit = arguments.memory_limit.unwrap_or(options.memory_limit);
+    options.temp_dir = arguments.temp_dir.unwrap_or(options.temp_dir);
     let session = Session::new(options)?;
     for table in &arguments.tables {
         session.add_table(&table.name, &table.path)?;

@@ -160,3 +160,9 @@ pub(crate) fn take_all(columns: &[ArrayRef], rows: &[u32]) -> Result<Vec<ArrayRe
     let rows = arrow::array::UInt32Array::from(rows.to_vec());
     Ok(arrow::compute::take_arrays(columns, &rows, None)?)
 }
+
+/// The length of a row's list, or zero if the column is not of lists.
+pub(crate) fn list_items(column: &dyn Array, row: usize) -> usize {
+    let small = || column.as_list_opt::<i32>().map(|lists| lists.value_length(row) as usize);
+    column.as_list_opt::<i64>().map(|lists| lists.value_length(row) as usize).or_else(small).unwrap_or(0)
+}

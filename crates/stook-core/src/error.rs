@@ -22,6 +22,27 @@ pub enum Error {
     /// The system refused memory.
     #[error("cannot get memory for partitions: {0}")]
     Memory(std::io::Error),
+    /// A spill file cannot be made, written or read back whole.
+    #[error("cannot {action} a spill file in '{}': {cause}", folder.display())]
+    Spill {
+        /// What was tried.
+        action: &'static str,
+        /// The folder for spill files.
+        folder: std::path::PathBuf,
+        /// What went wrong.
+        cause: std::io::Error,
+    },
+    /// One group's result, or its state where only that can make the result, cannot be held.
+    #[error("a single value of {aggregate} is larger than the {} MB that fit under the memory limit", most / 1_000_000)]
+    ValueTooLarge {
+        /// The function's name.
+        aggregate: String,
+        /// The most bytes in a value.
+        most: usize,
+    },
+    /// [`Aggregation::cancel`](crate::Aggregation::cancel) was called.
+    #[error("the query was cancelled")]
+    Cancelled,
     /// An Arrow kernel failed.
     #[error(transparent)]
     Arrow(#[from] ArrowError),

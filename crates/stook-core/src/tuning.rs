@@ -2,6 +2,8 @@
 
 use fearless_simd::Level;
 
+use crate::Budget;
+
 /// The engine's sizes. The defaults are the measured best; tests shrink them to reach rare paths.
 #[derive(Clone, Debug)]
 pub struct Tuning {
@@ -15,6 +17,8 @@ pub struct Tuning {
     pub slab_bytes: usize,
     /// Partitioned rows are grouped early, to save memory, once this many bytes have gathered.
     pub sweep_bytes: usize,
+    /// A thread writes its partitions to disk only once they hold this many bytes.
+    pub spill_bytes: usize,
     /// The most cells in an array that is indexed by dictionary codes or small integers.
     pub direct_cells: usize,
     /// Tables of up to this many groups are merged by one thread, with no partitioning.
@@ -38,11 +42,31 @@ impl Default for Tuning {
             // fall in the same cache sets.
             slab_bytes: 129 * 64,
             sweep_bytes: 600 << 20,
+            spill_bytes: 4 << 20,
             direct_cells: 1 << 20,
             serial_merge_groups: 4096,
             task_bytes: 256 << 10,
             hash_mask: u64::MAX,
             simd: Level::new(),
+        }
+    }
+}
+
+impl Tuning {
+    /// These sizes, or smaller ones if the budget must serve `tables` tables on each thread, and
+    /// each row is written to `chains` chains.
+    pub(crate) fn within(self, budget: &Budget, tables: usize, chains: usize) -> Self {
+        let share = (budget.share() / tables).max(2 << 20);
+        // Each chain of each partition holds a slab, however few its rows.
+        let partitions = share / 6 / chains / self.slab_bytes.max(1);
+        Self {
+            // A table's arrays grow by doubling, and a flush copies its state.
+            table_bytes: self.table_bytes.min(share / 10),
+            direct_cells: self.direct_cells.min(share / 64),
+            partition_bits: self.partition_bits.min(partitions.max(16).ilog2()),
+            sweep_bytes: self.sweep_bytes.min(budget.limit() / 3 / tables),
+            spill_bytes: self.spill_bytes.min(share / 16),
+            ..self
         }
     }
 }

@@ -7,11 +7,11 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field, Schema};
 use fastrand::Rng;
-use stook_core::{GroupBy, Metrics, Result, Step, Tuning};
+use stook_core::{Budget, Function, GroupBy, Metrics, Result, Step, Tuning};
 
 use support::random::{Source, key_types, number_types};
 use support::reference::{self, Call, Value};
-use support::run;
+use support::{no_memory, run};
 
 fn random_tuning(rng: &mut Rng) -> Tuning {
     Tuning {
@@ -20,6 +20,7 @@ fn random_tuning(rng: &mut Rng) -> Tuning {
         partition_bits: rng.u32(1..=4),
         slab_bytes: rng.choice([1, 500, 8000]).unwrap(),
         sweep_bytes: rng.choice([1, 20_000, 1 << 30]).unwrap(),
+        spill_bytes: rng.choice([1, 3000, 50_000]).unwrap(),
         direct_cells: rng.choice([0, 50, 1 << 20]).unwrap(),
         serial_merge_groups: rng.choice([0, 4096]).unwrap(),
         task_bytes: rng.choice([1, 10_000]).unwrap(),
@@ -47,6 +48,7 @@ fn random_query(rng: &mut Rng) -> (GroupBy, Vec<Call>) {
     let mut calls = Vec::new();
     for _ in 0..rng.usize(usize::from(keys == 0)..7) {
         let function = rng.choice(["count", "sum", "avg", "min", "max"]).unwrap();
+        let function = if rng.u8(..10) == 0 { rng.choice(["median", "mode"]).unwrap() } else { function };
         let argument = keys + rng.usize(..if matches!(function, "sum" | "avg") { 2 } else { 3 });
         let argument = Some(argument).filter(|_| function != "count" || rng.bool());
         let call = Call {
@@ -58,6 +60,10 @@ fn random_query(rng: &mut Rng) -> (GroupBy, Vec<Call>) {
         };
         group_by = group_by.aggregate(function, argument.as_slice()).unwrap();
         let aggregate = group_by.aggregates.last_mut().unwrap();
+        if function == "median" {
+            let discrete = Function::named("quantile_disc", &[call.data_type.clone(), DataType::Float64]);
+            aggregate.function = discrete.unwrap();
+        }
         aggregate.filter = call.filter;
         if call.distinct {
             aggregate.function = aggregate.function.clone().distinct();
@@ -82,13 +88,18 @@ fn check_seed(seed: u64) -> Metrics {
         })
         .collect();
 
+    let budget = if rng.bool() { Budget::unlimited() } else { no_memory() };
+    let run = |group_by, step, tuning, threads, batches: &[_]| {
+        run(group_by, &budget, step, tuning, threads, batches)
+    };
     let (results, metrics) = if rng.u8(..4) > 0 {
         run(&group_by, Step::Single, &tuning, threads, &batches).unwrap()
     } else {
-        let partial = |batches| run(&group_by, Step::Partial, &tuning, threads, batches).unwrap().0;
+        let partial = |batches: &[_]| run(&group_by, Step::Partial, &tuning, threads, batches).unwrap().0;
         let (first, second) = batches.split_at(batches.len() / 2);
         run(&group_by, Step::Final, &tuning, threads, &[partial(first), partial(second)].concat()).unwrap()
     };
+    assert_eq!(budget.used(), 0, "seed {seed}");
     let mut ours = reference::rows(&results);
     ours.sort();
     let expected = reference::group_by(&reference::rows(&batches), group_by.keys.len(), &calls);
@@ -103,8 +114,16 @@ fn random_queries_match_the_reference_on_every_path() {
     let seeds = std::env::var("STOOK_SEEDS").map_or(600, |seeds| seeds.parse().unwrap());
     let mut all = Metrics::default();
     (0..seeds).for_each(|seed| all += check_seed(seed));
-    let paths =
-        [all.direct_rows, all.bypassed_rows, all.flushes, all.resumes, all.swept_partitions, all.splits];
+    let paths = [
+        all.direct_rows,
+        all.bypassed_rows,
+        all.flushes,
+        all.resumes,
+        all.swept_partitions,
+        all.splits,
+        all.giants,
+        all.spilled_bytes,
+    ];
     assert!(paths.iter().all(|&count| count > 20), "{all:?}");
 }
 
@@ -119,7 +138,7 @@ fn query(
     for function in functions {
         group_by = group_by.aggregate(function, &[batches[0].num_columns() - 1])?;
     }
-    let (results, metrics) = run(&group_by, Step::Single, &tuning, 1, batches)?;
+    let (results, metrics) = run(&group_by, &Budget::unlimited(), Step::Single, &tuning, 1, batches)?;
     let mut rows = reference::rows(&results);
     rows.sort();
     Ok((rows, metrics))

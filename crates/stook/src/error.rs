@@ -25,8 +25,10 @@ impl From<DataFusionError> for Error {
         Self::new(match error.find_root() {
             DataFusionError::ArrowError(arrow, _) => match arrow.as_ref() {
                 ArrowError::ExternalError(cause) => cause.to_string(),
+                ArrowError::IoError(_, cause) => cause.to_string(),
                 other => other.to_string(),
             },
+            DataFusionError::ResourcesExhausted(what) => what.clone(),
             DataFusionError::SQL(parser, _) => parser.to_string(),
             DataFusionError::NotImplemented(what)
                 if what.starts_with("Physical plan does not support") && what.contains("Subquery") =>

@@ -13,6 +13,7 @@
 mod batch;
 mod error;
 mod functions;
+mod memory;
 mod operator;
 mod scan;
 mod session;

@@ -26,9 +26,16 @@ fn sessions() -> Vec<Session> {
         ..Tuning::default()
     };
     let session = |(threads, tuning)| {
-        Session::new(Options { threads: NonZeroUsize::new(threads).unwrap(), tuning }).unwrap()
+        Session::new(Options { threads: NonZeroUsize::new(threads).unwrap(), tuning, ..Options::default() })
+            .unwrap()
     };
-    [(1, Tuning::default()), (4, Tuning::default()), (3, tiny)].map(session).into()
+    let spilling = Options {
+        memory_limit: 3_000_000,
+        tuning: Tuning { spill_bytes: 2000, ..tiny.clone() },
+        ..Options::default()
+    };
+    let in_memory = [(1, Tuning::default()), (4, Tuning::default()), (3, tiny)].map(session);
+    in_memory.into_iter().chain([Session::new(spilling).unwrap()]).collect()
 }
 
 fn answer(session: &Session, sql: &str, wants_names: bool) -> stook::Result<Vec<String>> {

@@ -29,9 +29,14 @@ pub(super) fn ordered(function: &Function, keys: &[DataType], order: &[SortOptio
         .then(|| choice(&function.name, arguments, order.into(), function.result.clone()))
 }
 
-fn choice(name: &str, arguments: Vec<DataType>, order: Vec<SortOptions>, result: DataType) -> Function {
+pub(super) fn choice(
+    name: &str,
+    arguments: Vec<DataType>,
+    order: Vec<SortOptions>,
+    result: DataType,
+) -> Function {
     let not_null = match name {
-        "any_value" | "min" | "max" => 0..1,
+        "any_value" | "min" | "max" | "mode" => 0..1,
         "arg_min" | "arg_max" => 0..2,
         "arg_min_null" | "arg_max_null" => 1..2,
         _ => 0..0,

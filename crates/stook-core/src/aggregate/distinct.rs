@@ -1,4 +1,6 @@
 //! DISTINCT for any function: a key table of (group, arguments), whose keys the function reads last.
+//!
+//! This serves windows and Partial steps. A Single step has a way that partitions and spills.
 
 use std::sync::Arc;
 
@@ -6,7 +8,7 @@ use arrow::array::{ArrayRef, UInt32Array};
 use arrow::datatypes::{DataType, Field};
 
 use super::lists::{self, Lists};
-use super::{Accumulator, Function};
+use super::{Accumulator, Function, OfDistinct};
 use crate::column::{slice_all, values};
 use crate::keys::{KeyCodec, KeyHasher};
 use crate::table::KeyTable;
@@ -21,6 +23,7 @@ impl Function {
             state: lists::state_types(&self.arguments),
             family: None,
             grows: true,
+            of_distinct: Some(Arc::new(OfDistinct { function: inner.clone(), counts: false })),
             accumulator: Arc::new(move || Ok(Box::new(Distinct::new(&inner)?))),
             ..self
         }

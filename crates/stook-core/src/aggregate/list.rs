@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeStringBuilder};
+use arrow::array::{Array, ArrayRef, AsArray, LargeStringArray};
+use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::DataType;
 
 use super::gathered::{self, OfLists};
-use super::lists::{Lists, list_column};
+use super::lists::{self, Lists, list_column};
 use super::{Function, plain_type, stored_type};
-use crate::{Result, conform};
+use crate::{Result, Spool, conform};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     match (name, arguments) {
@@ -35,6 +36,12 @@ impl OfLists for List {
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
         list_column(&lists.columns[0], &lists.lengths(), &self.0)
     }
+
+    fn result_of_large(&self, state: &Spool) -> Result<Option<ArrayRef>> {
+        state.workspace.check_value(state.bytes())?;
+        let rows = lists::join(&lists::rows_of(state).collect::<Result<Vec<_>>>()?)?;
+        self.result(&Lists::of_one_group(rows)).map(Some)
+    }
 }
 
 /// With its separator. One that is NULL makes every result NULL.
@@ -49,13 +56,45 @@ impl OfLists for Joined {
     }
 
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
-        let (parts, mut joined) = (lists.columns[0].as_string::<i64>(), LargeStringBuilder::new());
+        let (parts, mut text, mut lengths) = (lists.columns[0].as_string::<i64>(), Vec::new(), Vec::new());
         for rows in lists.ranges() {
-            let separator = self.0.as_ref().filter(|_| !rows.is_empty());
-            joined.append_option(
-                separator.map(|it| rows.map(|row| parts.value(row)).collect::<Vec<_>>().join(it)),
-            );
+            let start = text.len();
+            rows.enumerate().for_each(|(index, row)| self.append(&mut text, index == 0, parts.value(row)));
+            lengths.push(text.len() - start);
         }
-        Ok(Arc::new(joined.finish()))
+        self.column(text, lengths, lists.ranges().map(|rows| !rows.is_empty()))
+    }
+
+    fn result_of_large(&self, state: &Spool) -> Result<Option<ArrayRef>> {
+        let (mut text, mut is_first) = (Vec::new(), true);
+        for rows in lists::rows_of(state) {
+            for part in rows?[0].as_string::<i64>().iter().flatten() {
+                self.append(&mut text, std::mem::take(&mut is_first), part);
+            }
+            state.workspace.check_value(text.len())?;
+        }
+        let lengths = vec![text.len()];
+        self.column(text, lengths, std::iter::once(!is_first)).map(Some)
+    }
+}
+
+impl Joined {
+    fn append(&self, text: &mut Vec<u8>, is_first: bool, part: &str) {
+        text.extend_from_slice(self.0.as_deref().filter(|_| !is_first).unwrap_or_default().as_bytes());
+        text.extend_from_slice(part.as_bytes());
+    }
+
+    fn column(
+        &self,
+        text: Vec<u8>,
+        lengths: Vec<usize>,
+        has_parts: impl Iterator<Item = bool>,
+    ) -> Result<ArrayRef> {
+        let nulls = has_parts.map(|has| has && self.0.is_some()).collect();
+        Ok(Arc::new(LargeStringArray::try_new(
+            OffsetBuffer::from_lengths(lengths),
+            text.into(),
+            Some(nulls),
+        )?))
     }
 }

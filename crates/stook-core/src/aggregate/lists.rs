@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, LargeListArray, ListArray, UInt32Array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use arrow::compute::SortOptions;
+use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, Rows, SortField};
 
 use crate::column::{conform, take_all};
-use crate::{Error, Result, comparable};
+use crate::{Error, Result, Spool, comparable};
 
 /// A NULL inside a list or a struct is greater than any value.
 pub(super) const ASCENDING: SortOptions = SortOptions { descending: false, nulls_first: false };
@@ -32,11 +32,26 @@ pub(super) fn flatten(state: &[ArrayRef], groups: &[u32]) -> (Vec<ArrayRef>, Vec
     let lengths = state[0].as_list::<i64>().offsets().lengths();
     let groups: Vec<_> =
         groups.iter().zip(lengths).flat_map(|(&group, length)| std::iter::repeat_n(group, length)).collect();
+    (items(state), groups)
+}
+
+fn items(state: &[ArrayRef]) -> Vec<ArrayRef> {
     let items = |lists: &ArrayRef| {
-        let lists = lists.as_list::<i64>();
-        lists.values().slice(lists.offsets()[0] as usize, groups.len())
+        let (offsets, items) = (lists.as_list::<i64>().offsets(), lists.as_list::<i64>().values());
+        items.slice(offsets[0] as usize, (offsets[lists.len()] - offsets[0]) as usize)
     };
-    (state.iter().map(items).collect(), groups)
+    state.iter().map(items).collect()
+}
+
+/// The rows of each piece of a large group.
+pub(super) fn rows_of(state: &Spool) -> impl Iterator<Item = Result<Vec<ArrayRef>>> {
+    state.pieces().map(|piece| Ok(items(&piece?)))
+}
+
+/// Batches of the same columns as one.
+pub(super) fn join(batches: &[Vec<ArrayRef>]) -> Result<Vec<ArrayRef>> {
+    let column = |index: usize| concat(&batches.iter().map(|it| it[index].as_ref()).collect::<Vec<_>>());
+    Ok((0..batches[0].len()).map(column).collect::<Result<_, _>>()?)
 }
 
 /// Bytes for each row that compare as SQL compares the columns.
@@ -73,10 +88,21 @@ pub(super) fn list_column(items: &ArrayRef, lengths: &[usize], data_type: &DataT
 }
 
 impl Lists {
+    pub fn of_one_group(columns: Vec<ArrayRef>) -> Self {
+        Self { offsets: OffsetBuffer::from_lengths([columns[0].len()]), columns }
+    }
+
     /// Keeps the order of each group's rows.
     pub fn new(columns: &[ArrayRef], row_groups: &[u32], groups: usize) -> Result<Self> {
         if u32::try_from(row_groups.len()).is_err() {
             return Err(Error::Invalid("an aggregate cannot keep more than 2^32 values at once".into()));
+        }
+        if groups < row_groups.len() / 32 && row_groups.is_sorted() {
+            let start = |group| row_groups.partition_point(|&it| (it as usize) < group) as i64;
+            return Ok(Self {
+                offsets: OffsetBuffer::new((0..=groups).map(start).collect()),
+                columns: columns.into(),
+            });
         }
         let mut lengths = vec![0; groups];
         row_groups.iter().for_each(|&group| lengths[group as usize] += 1);

@@ -13,6 +13,7 @@ mod extremes;
 mod float_sum;
 mod fractions;
 mod gathered;
+mod in_order;
 mod integer_sum;
 mod interval_sum;
 mod list;
@@ -21,6 +22,7 @@ mod mode;
 mod moments;
 mod ordered;
 mod quantile;
+mod select;
 mod set;
 mod sketched;
 mod summary;
@@ -34,10 +36,10 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use bytemuck::Pod;
 
-pub(crate) use set::{AccumulatorSet, Accumulators};
+pub(crate) use set::{AccumulatorSet, Accumulators, position_or_push};
 
-use crate::Result;
 use crate::column::{narrowest, real_nulls, values};
+use crate::{Result, Spool};
 
 /// Makes the function of a name, if the file offers it for these argument types.
 type Constructor = fn(&str, &[DataType]) -> Option<Function>;
@@ -81,6 +83,12 @@ pub trait Accumulator: Send {
     /// Adds each row of a [`state`](Self::state) to its group.
     fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()>;
 
+    /// Makes an empty accumulator hold one group, whose state comes in pieces of one row and may be
+    /// larger than memory. Only [`result`](Self::result) may follow.
+    fn merge_pieces(&mut self, state: &Spool) -> Result<()> {
+        merge_each(self, state)
+    }
+
     /// The state of every group. Only [`clear`](Self::clear) may follow.
     fn state(&mut self) -> Result<Vec<ArrayRef>>;
 
@@ -93,6 +101,14 @@ pub trait Accumulator: Send {
 
     /// The bytes that the groups' state takes.
     fn used_bytes(&self) -> usize;
+}
+
+fn merge_each(accumulator: &mut (impl Accumulator + ?Sized), state: &Spool) -> Result<()> {
+    accumulator.resize(1);
+    state.pieces().try_for_each(|piece| {
+        accumulator.merge(&piece?, &[0])?;
+        state.workspace.check_value(accumulator.used_bytes())
+    })
 }
 
 /// Makes an empty accumulator.
@@ -116,6 +132,15 @@ pub struct Function {
     pub grows: bool,
     /// Makes its accumulator.
     pub accumulator: NewAccumulator,
+    pub(crate) of_distinct: Option<Arc<OfDistinct>>,
+}
+
+/// A function that gives the same result from each group's distinct arguments.
+#[derive(Debug)]
+pub(crate) struct OfDistinct {
+    pub function: Function,
+    /// Whether its one argument is followed by how often that came, and by itself again.
+    pub counts: bool,
 }
 
 impl Function {
@@ -132,7 +157,16 @@ impl Function {
         result: DataType,
         accumulator: NewAccumulator,
     ) -> Self {
-        Self { name: name.into(), arguments, state, result, family: None, grows: false, accumulator }
+        Self {
+            name: name.into(),
+            arguments,
+            state,
+            result,
+            family: None,
+            grows: false,
+            accumulator,
+            of_distinct: None,
+        }
     }
 
     /// Gives the arguments after those of [`arguments`](Self::arguments), such as a quantile's
@@ -144,7 +178,7 @@ impl Function {
             accumulator.configure(&constants).map(|()| accumulator)
         });
         accumulator()?;
-        Ok(Self { accumulator, family: None, ..self })
+        Ok(Self { accumulator, family: None, of_distinct: None, ..self })
     }
 
     /// The result for each of `groups` groups, from all their rows at once.

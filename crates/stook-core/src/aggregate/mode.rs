@@ -5,14 +5,19 @@ use std::cmp::Reverse;
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 
+use super::choice::choice;
 use super::gathered::{self, OfLists};
 use super::lists::{ASCENDING, Lists, sort_keys};
-use super::{Function, plain_type, stored_type};
+use super::{Function, OfDistinct, plain_type, stored_type};
 use crate::{Result, conform};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let ("mode", [argument]) = (name, arguments) else { return None };
-    Some(mode(vec![stored_type(argument)], plain_type(argument).clone(), false))
+    let (layout, result) = (stored_type(argument), plain_type(argument).clone());
+    let (counted, order) =
+        (vec![layout.clone(), DataType::Int64, layout.clone()], vec![!ASCENDING, ASCENDING]);
+    let of_distinct = OfDistinct { function: choice(name, counted, order, result.clone()), counts: true };
+    Some(Function { of_distinct: Some(of_distinct.into()), ..mode(vec![layout], result, false) })
 }
 
 /// The same function, for rows whose order counts.

@@ -5,10 +5,11 @@ use arrow::compute::SortOptions;
 use arrow::datatypes::DataType;
 
 use super::gathered::{self, OfLists};
+use super::in_order::visit_in_order;
 use super::lists::{Lists, sort_keys};
 use super::{Function, choice, mode, stored_type};
-use crate::Result;
 use crate::column::take_all;
+use crate::{Result, Spool};
 
 impl Function {
     /// The same function over rows sorted by some more arguments, which follow its own.
@@ -37,5 +38,18 @@ impl OfLists for Ordered {
         let (arguments, keys) = lists.columns.split_at(self.inner.arguments.len());
         let arguments = take_all(arguments, &lists.sorted_rows(&sort_keys(keys, &self.options)?))?;
         self.inner.of_rows(&arguments, &lists.row_groups(), lists.ranges().len())
+    }
+
+    fn result_of_large(&self, state: &Spool) -> Result<Option<ArrayRef>> {
+        let (mut inner, mut sorted) = ((self.inner.accumulator)()?, Spool::new(&state.workspace));
+        visit_in_order(state, &self.options, &mut |rows| {
+            inner.resize(1);
+            inner.update(&rows[..self.inner.arguments.len()], &vec![0; rows[0].len()])?;
+            sorted.push(inner.state()?)?;
+            inner.clear();
+            Ok(())
+        })?;
+        inner.merge_pieces(&sorted)?;
+        inner.result(&self.inner.name).map(Some)
     }
 }

@@ -6,10 +6,12 @@ use arrow::datatypes::{DataType, TimeUnit};
 use super::extremes::{from_ranks, to_ranks};
 use super::fractions::Fractions;
 use super::gathered::{self, OfLists};
-use super::lists::{ASCENDING, Lists, sort_keys};
+use super::in_order::visit_in_order;
+use super::lists::{self, ASCENDING, Lists, sort_keys};
+use super::select::select;
 use super::{Function, plain_type, stored_type};
-use crate::Result;
-use crate::column::{from_values, values};
+use crate::column::{from_values, take_all, values};
+use crate::{Result, Spool};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     use DataType::*;
@@ -28,17 +30,30 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => return None,
     };
     let item = between.clone().unwrap_or_else(|| plain_type(argument).clone());
-    let quantiles =
-        Quantiles { fractions: Fractions::new(item, arguments.get(1)), interpolates: between.is_some() };
+    let ranked = between.clone().or_else(|| match stored_type(argument) {
+        float if float.is_floating() => Some(Float64),
+        integer if integer.is_integer() && integer != UInt64 => Some(Int64),
+        Decimal32(_, scale) | Decimal64(_, scale) => Some(Decimal64(18, scale)),
+        time @ (Timestamp(..) | Time64(_) | Duration(_)) => Some(time),
+        _ => None,
+    });
+    let fractions = Fractions::new(item, arguments.get(1));
     let (layout, result) =
-        (between.unwrap_or_else(|| stored_type(argument)), quantiles.fractions.result.clone());
-    Some(gathered::function(name, vec![layout], result, quantiles))
+        (ranked.clone().unwrap_or_else(|| stored_type(argument)), fractions.result.clone());
+    Some(gathered::function(
+        name,
+        vec![layout],
+        result,
+        Quantiles { fractions, interpolates: between.is_some(), ranked },
+    ))
 }
 
 #[derive(Clone)]
 struct Quantiles {
     fractions: Fractions,
     interpolates: bool,
+    /// The layout of the values, if they are ordered as 64-bit integers are, and so need no sort.
+    ranked: Option<DataType>,
 }
 
 impl OfLists for Quantiles {
@@ -48,41 +63,68 @@ impl OfLists for Quantiles {
 
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
         let groups = lists.ranges().filter(|rows| !rows.is_empty());
-        let items = if self.interpolates {
-            let column = &lists.columns[0];
-            let (mut ranked, mut pairs, mut shares) =
-                (values::<i64>(&to_ranks(column)).to_vec(), vec![], vec![]);
+        let items = if let Some(layout) = &self.ranked {
+            let (mut ranks, mut pairs, mut shares) =
+                (values::<i64>(&to_ranks(&lists.columns[0])).to_vec(), vec![], vec![]);
             for rows in groups {
-                for position in self.positions(rows.len()) {
-                    let (_, low, above) = ranked[rows.clone()].select_nth_unstable(position as usize);
-                    pairs.extend([*low, above.iter().copied().min().unwrap_or(*low)]);
-                    shares.push(position.fract());
+                for (position, share) in self.places(rows.len()) {
+                    let (_, &mut low, above) = ranks[rows.clone()].select_nth_unstable(position);
+                    pairs.extend([
+                        low,
+                        if share > 0.0 { above.iter().copied().min().unwrap_or(low) } else { low },
+                    ]);
+                    shares.push(share);
                 }
             }
-            interpolate(&from_ranks(from_values(column.data_type(), pairs, None)?), &shares)?
+            interpolate(&from_ranks(from_values(layout, pairs, None)?), &shares)?
         } else {
             let sorted = &lists.sorted_rows(&sort_keys(&lists.columns, &[ASCENDING])?);
-            lists.pick(
-                groups.flat_map(|rows| self.ranks(rows.len()).map(move |it| Some(sorted[rows.start + it]))),
-            )?
+            lists
+                .pick(groups.flat_map(|rows| {
+                    self.places(rows.len()).map(move |it| Some(sorted[rows.start + it.0]))
+                }))?
         };
         self.fractions.arrange(&items, lists.ranges().map(|rows| !rows.is_empty()))
+    }
+
+    fn result_of_large(&self, state: &Spool) -> Result<Option<ArrayRef>> {
+        let Some(last) = state.items().checked_sub(1) else { return Ok(None) };
+        let (positions, shares): (Vec<_>, Vec<_>) = self.places(state.items()).unzip();
+        let items = if let Some(layout) = &self.ranked {
+            let pairs: Vec<_> = positions.iter().flat_map(|&it| [it, last.min(it + 1)]).collect();
+            let mut ascending = pairs.clone();
+            ascending.sort_unstable();
+            let found = select(state, &ascending)?;
+            let pairs = pairs.iter().map(|position| found[ascending.partition_point(|it| it < position)]);
+            interpolate(&from_ranks(from_values(layout, pairs.collect(), None)?), &shares)?
+        } else {
+            let (mut passed, mut found) = (0, vec![Vec::new(); positions.len()]);
+            visit_in_order(state, &[ASCENDING], &mut |rows| {
+                let here = passed..passed + rows[0].len();
+                for (position, found) in positions.iter().zip(&mut found).filter(|it| here.contains(it.0)) {
+                    *found = take_all(&rows, &[(position - passed) as u32])?;
+                }
+                passed = here.end;
+                Ok(())
+            })?;
+            lists::join(&found)?.remove(0)
+        };
+        self.fractions.arrange(&items, std::iter::once(true)).map(Some)
     }
 }
 
 impl Quantiles {
-    /// Where each continuous quantile lies among `count` sorted values.
-    fn positions(&self, count: usize) -> impl Iterator<Item = f64> {
-        self.fractions.upwards().map(move |fraction| (count - 1) as f64 * fraction)
-    }
-
-    /// Which of `count` sorted values each discrete quantile is.
-    fn ranks(&self, count: usize) -> impl Iterator<Item = usize> {
+    /// For each quantile of `count` sorted values: a position, and a share of the way to the next.
+    fn places(&self, count: usize) -> impl Iterator<Item = (usize, f64)> {
         // In whole numbers, or 0.07 of 100 values would be more than 7.
         const ONE: u128 = 1_000_000_000_000_000;
-        self.fractions.signed.iter().map(move |fraction| {
+        self.fractions.signed.iter().zip(self.fractions.upwards()).map(move |(fraction, upwards)| {
+            if self.interpolates {
+                let position = (count - 1) as f64 * upwards;
+                return (position as usize, position - position as usize as f64);
+            }
             let rank = (count as u128 * (fraction.abs() * ONE as f64).round() as u128).div_ceil(ONE).max(1);
-            if fraction.is_sign_negative() { count - rank as usize } else { rank as usize - 1 }
+            (if fraction.is_sign_negative() { count - rank as usize } else { rank as usize - 1 }, 0.0)
         })
     }
 }

@@ -6,13 +6,13 @@ use arrow::datatypes::{DataType, UInt32Type};
 
 use super::{Accumulator, Function, summary};
 use crate::partition::Content;
-use crate::{Aggregate, Result};
+use crate::{Aggregate, Error, Result, Spool};
 
 /// Which accumulators a query needs, and what each reads.
 #[derive(Debug, Default)]
 pub(crate) struct AccumulatorSet {
-    /// The input columns that aggregates read, each with the layout they read it in.
-    pub arguments: Vec<(usize, DataType)>,
+    /// For each stream of rows, the columns that aggregates read and the layout they read each in.
+    pub arguments: Vec<Vec<(usize, DataType)>>,
     members: Vec<Member>,
     /// For each aggregate, its member and the name of its function.
     results: Vec<(usize, String)>,
@@ -21,7 +21,8 @@ pub(crate) struct AccumulatorSet {
 #[derive(Debug)]
 struct Member {
     function: Function,
-    /// Indexes into the set's arguments.
+    stream: usize,
+    /// Indexes into the arguments of its stream.
     arguments: Vec<usize>,
     filter: Option<usize>,
     /// The families of the functions whose state it keeps.
@@ -29,18 +30,23 @@ struct Member {
 }
 
 impl AccumulatorSet {
-    pub fn new(aggregates: &[Aggregate]) -> Self {
-        let mut set = Self::default();
-        for Aggregate { function, arguments, filter, .. } in aggregates {
+    /// Each aggregate comes with the number of the stream that it reads.
+    pub fn new(aggregates: &[(usize, Aggregate)], streams: usize) -> Self {
+        let mut set = Self { arguments: vec![Vec::new(); streams], ..Self::default() };
+        for &(stream, Aggregate { ref function, ref arguments, filter, .. }) in aggregates {
             let columns = arguments.iter().zip(&function.arguments);
-            let arguments: Vec<_> = columns.map(|(&column, layout)| set.argument(column, layout)).collect();
-            let filter = filter.map(|column| set.argument(column, &DataType::Boolean));
+            let arguments: Vec<_> =
+                columns.map(|(&column, layout)| set.argument(stream, column, layout)).collect();
+            let filter = filter.map(|column| set.argument(stream, column, &DataType::Boolean));
             let shared = (set.members.iter_mut()).position(|member| {
-                member.arguments == arguments && member.filter == filter && member.takes_on(function)
+                member.stream == stream
+                    && member.arguments == arguments
+                    && member.filter == filter
+                    && member.takes_on(function)
             });
             let member = shared.unwrap_or_else(|| {
                 let families = function.family.into_iter().collect();
-                set.members.push(Member { function: function.clone(), arguments, filter, families });
+                set.members.push(Member { function: function.clone(), stream, arguments, filter, families });
                 set.members.len() - 1
             });
             set.results.push((member, function.name.clone()));
@@ -48,12 +54,19 @@ impl AccumulatorSet {
         set
     }
 
-    fn argument(&mut self, column: usize, layout: &DataType) -> usize {
-        let argument = (column, layout.clone());
-        self.arguments.iter().position(|known| *known == argument).unwrap_or_else(|| {
-            self.arguments.push(argument);
-            self.arguments.len() - 1
-        })
+    fn argument(&mut self, stream: usize, column: usize, layout: &DataType) -> usize {
+        position_or_push(&mut self.arguments[stream], (column, layout.clone()))
+    }
+
+    pub fn reads(&self, stream: usize) -> bool {
+        self.members.iter().any(|member| member.stream == stream)
+    }
+
+    /// Cuts the state of all accumulators into that of each.
+    pub fn split_state<'a>(&self, mut state: &'a [ArrayRef]) -> impl Iterator<Item = &'a [ArrayRef]> {
+        self.members
+            .iter()
+            .map(move |it| state.split_off(..it.function.state.len()).expect("the state of each member"))
     }
 
     pub fn grows(&self) -> bool {
@@ -62,10 +75,20 @@ impl AccumulatorSet {
 
     pub fn types(&self, content: Content) -> Vec<DataType> {
         match content {
-            Content::Arguments => self.arguments.iter().map(|(_, layout)| layout.clone()).collect(),
+            Content::Arguments(stream) => {
+                self.arguments[stream].iter().map(|(_, layout)| layout.clone()).collect()
+            }
             Content::State => self.members.iter().flat_map(|member| member.function.state.clone()).collect(),
         }
     }
+}
+
+/// The position of `item` in `items`, where it is added if it is new.
+pub(crate) fn position_or_push<T: PartialEq>(items: &mut Vec<T>, item: T) -> usize {
+    items.iter().position(|known| *known == item).unwrap_or_else(|| {
+        items.push(item);
+        items.len() - 1
+    })
 }
 
 impl Member {
@@ -100,14 +123,14 @@ impl Accumulators {
         columns: &[ArrayRef],
         groups: &[u32],
     ) -> Result<()> {
-        let mut state = columns;
-        for (member, accumulator) in set.members.iter().zip(&mut self.0) {
-            if content == Content::State {
-                let columns =
-                    state.split_off(..member.function.state.len()).expect("the state of each member");
-                accumulator.merge(columns, groups)?;
-                continue;
-            }
+        let Content::Arguments(stream) = content else {
+            return self
+                .0
+                .iter_mut()
+                .zip(set.split_state(columns))
+                .try_for_each(|(it, state)| it.merge(state, groups));
+        };
+        for (member, accumulator) in set.members.iter().zip(&mut self.0).filter(|it| it.0.stream == stream) {
             let arguments = member.arguments.iter().map(|&argument| &columns[argument]);
             let Some(filter) = member.filter else {
                 accumulator.update(&arguments.cloned().collect::<Vec<_>>(), groups)?;
@@ -120,6 +143,19 @@ impl Accumulators {
             if !groups.is_empty() {
                 accumulator.update(&arguments, groups.as_primitive::<UInt32Type>().values())?;
             }
+        }
+        Ok(())
+    }
+
+    /// Takes in one group from the spooled state of each accumulator, which must all be empty.
+    pub fn merge_pieces(&mut self, set: &AccumulatorSet, states: Vec<Spool>) -> Result<()> {
+        for ((member, accumulator), state) in set.members.iter().zip(&mut self.0).zip(states) {
+            accumulator.merge_pieces(&state).map_err(|error| match error {
+                Error::ValueTooLarge { most, .. } => {
+                    Error::ValueTooLarge { aggregate: member.function.name.clone(), most }
+                }
+                other => other,
+            })?;
         }
         Ok(())
     }

@@ -2,11 +2,12 @@
 //!
 //! Bypassed rows take memory until they are grouped. So whenever enough have gathered, the workers
 //! hand them in and sweep: each takes partitions, groups them, and writes back a row for each
-//! group. Memory then follows the number of groups, not of rows.
+//! group. Memory then follows the number of groups, not of rows. Once rows have gone to disk there are
+//! no more sweeps, which would only read them back to write them again.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use crate::partition::Run;
+use crate::partition::Partition;
 
 /// A sweep reads all of the last one's groups again, so it waits for this many times their bytes.
 const GROWTH: usize = 3;
@@ -21,7 +22,7 @@ pub(super) struct Exchange {
 
 #[derive(Debug, Default)]
 struct State {
-    partitions: Vec<Vec<Run>>,
+    partitions: Vec<Partition>,
     /// The bytes in `partitions`, and those that workers have reported and not yet handed in.
     stored: usize,
     held: usize,
@@ -50,7 +51,7 @@ struct Sweep {
 
 impl Exchange {
     pub fn new(partitions: usize, sweep_bytes: usize) -> Self {
-        let partitions = (0..partitions).map(|_| Vec::new()).collect();
+        let partitions = (0..partitions).map(|_| Partition::default()).collect();
         let state = State { partitions, threshold: sweep_bytes, ..State::default() };
         Self { state: Mutex::new(state), least_threshold: sweep_bytes }
     }
@@ -64,19 +65,19 @@ impl Exchange {
     }
 
     /// Takes a worker's partitions, of whose bytes it has `reported` this many.
-    pub fn hand_in(&self, partitions: Vec<Vec<Run>>, reported: usize) {
-        let bytes: usize = partitions.iter().flatten().map(Run::bytes).sum();
+    pub fn hand_in(&self, partitions: Vec<Partition>, reported: usize) {
+        let bytes: usize = partitions.iter().map(Partition::bytes).sum();
         let mut state = self.state();
         state.held -= reported;
         state.stored += bytes;
-        state.partitions.iter_mut().zip(partitions).for_each(|(runs, more)| runs.extend(more));
+        state.partitions.iter_mut().zip(partitions).for_each(|(runs, more)| runs.append(more));
     }
 
     pub fn is_empty(&self) -> bool {
-        self.state().partitions.iter().all(Vec::is_empty)
+        self.state().partitions.iter().all(Partition::is_empty)
     }
 
-    pub fn take_all(&self) -> Vec<Vec<Run>> {
+    pub fn take_all(&self) -> Vec<Partition> {
         self.state().partitions.iter_mut().map(std::mem::take).collect()
     }
 
@@ -110,11 +111,11 @@ impl Exchange {
     }
 
     /// The runs of the next partition to sweep, and their bytes.
-    pub fn take_for_sweep(&self) -> Option<(Vec<Run>, usize)> {
+    pub fn take_for_sweep(&self) -> Option<(Partition, usize)> {
         let mut state = self.state();
         let partition = state.sweep.waiting.next()?;
         let runs = std::mem::take(&mut state.partitions[partition]);
-        let bytes = runs.iter().map(Run::bytes).sum();
+        let bytes = runs.bytes();
         state.stored -= bytes;
         Some((runs, bytes))
     }

@@ -4,18 +4,23 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 
-use super::Metrics;
+use super::giant::Giant;
 use super::plan::Shared;
 use super::policy::{Sample, TableUse};
-use crate::Result;
+use super::{Metrics, Step};
 use crate::aggregate::Accumulators;
 use crate::column::{slice_all, take_all};
 use crate::keys::{DirectIndex, Keys};
-use crate::partition::{Content, Partitioner, Radix, ReadBuffers, Run};
+use crate::partition::{Content, Partition, Partitioner, Radix, ReadBuffers};
 use crate::table::KeyTable;
+use crate::{Claim, Result};
 
-/// Splitting cannot make the state of so few groups smaller.
+/// Splitting cannot make the state of so few groups smaller, unless it grows with their rows.
 const MIN_GROUPS_TO_SPLIT: usize = 8;
+/// A table is full this many times sooner if memory is short, or if it only keeps the input's rows.
+const SMALL_TABLE: usize = 8;
+/// The budget, which all threads share, is told of memory in steps of this size.
+const CLAIM_STEP: usize = 256 << 10;
 
 pub(super) struct Grouper {
     shared: Arc<Shared>,
@@ -29,6 +34,8 @@ pub(super) struct Grouper {
     table_use: TableUse,
     /// Present while rows bypass the table, which is then empty.
     bypass: Option<Sample>,
+    giant: Option<Giant>,
+    claim: Claim,
     groups: Vec<u32>,
     hashes: Vec<u64>,
     buffers: ReadBuffers,
@@ -46,6 +53,8 @@ impl Grouper {
             partitioner: None,
             table_use: TableUse::default(),
             bypass: None,
+            giant: None,
+            claim: shared.pool.workspace.budget.claim(),
             groups: Vec::new(),
             hashes: Vec::new(),
             buffers: ReadBuffers::default(),
@@ -59,8 +68,7 @@ impl Grouper {
     /// bypass that this ends, if any.
     pub fn restart(&mut self, radix: Option<Radix>) -> Option<Sample> {
         self.clear_table();
-        self.partitioner =
-            radix.map(|radix| Partitioner::new(&self.shared.pool, radix, self.shared.tuning.simd));
+        self.partitioner = radix.map(|radix| Partitioner::new(&self.shared.pool, radix, &self.shared.tuning));
         self.bypass.take()
     }
 
@@ -107,7 +115,7 @@ impl Grouper {
         }
         self.settle()?;
         self.groups.resize(rows, 0);
-        if keys.is_empty() {
+        if keys.is_empty() && self.bypass.is_none() {
             self.table.add_null();
             return self.accumulate(content, values);
         }
@@ -159,22 +167,30 @@ impl Grouper {
     fn accumulate(&mut self, content: Content, values: &[ArrayRef]) -> Result<()> {
         self.accumulators.resize(self.table.len());
         self.accumulators.add(&self.shared.set, content, values, &self.groups)?;
-        let state_bytes = self.accumulators.used_bytes();
-        self.metrics.memory =
-            self.metrics.memory.max(self.table.memory() + self.direct.memory() + state_bytes);
-        let (used, limit) = (self.table.used_bytes() + state_bytes, self.shared.tuning.table_bytes);
-        self.table_use.record(&self.groups, self.table.len(), 2 * used > limit);
-        let groups = self.table.len();
-        let Some(partitioner) = self.partitioner.as_ref().filter(|_| groups > MIN_GROUPS_TO_SPLIT) else {
+        let (shared, state_bytes) = (Arc::clone(&self.shared), self.accumulators.used_bytes());
+        self.count_memory(state_bytes);
+        let (budget, grows) = (&shared.pool.workspace.budget, shared.set.grows());
+        let is_first = self.partitioner.as_ref().is_some_and(Partitioner::is_first);
+        let is_small = is_first && (grows || budget.used() > budget.limit());
+        let limit = shared.tuning.table_bytes / if is_small { SMALL_TABLE } else { 1 };
+        let (used, groups) = (self.table.used_bytes() + state_bytes, self.table.len());
+        self.table_use.record(&self.groups, groups, 2 * used > limit);
+        let has_giants = grows && shared.step != Step::Partial;
+        if self.partitioner.is_none() || groups <= MIN_GROUPS_TO_SPLIT && !has_giants {
             return Ok(());
-        };
+        }
         let (is_full, capacity) = (used > limit, (groups.saturating_mul(limit) / used).max(groups));
-        if is_full && self.shared.set.grows() && self.table_use.keeps_rows(state_bytes) {
-            return self.start_bypass(usize::MAX);
+        if is_full && grows {
+            let keeps_rows = self.table_use.keeps_rows(state_bytes);
+            self.metrics.flushes += 1;
+            self.flush(has_giants && !is_first && !self.has_partitioned())?;
+            if keeps_rows && self.giant.is_none() {
+                self.bypass = Some(Sample::new(usize::MAX, shared.tuning.simd));
+            }
+            return Ok(());
         }
         // The rows of a partition may end at any time, so there a forecast would only add splits.
-        if is_full && !self.table_use.paid(groups)
-            || partitioner.is_first() && self.table_use.is_hopeless(groups, capacity)
+        if is_full && !self.table_use.paid(groups) || is_first && self.table_use.is_hopeless(groups, capacity)
         {
             return self.start_bypass(capacity);
         }
@@ -185,14 +201,26 @@ impl Grouper {
     fn start_bypass(&mut self, capacity: usize) -> Result<()> {
         self.metrics.flushes += 1;
         self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
-        self.flush_all()
+        self.flush_all()?;
+        (self.table, self.accumulators) =
+            (KeyTable::new(self.shared.codec.words()), Accumulators::new(&self.shared.set)?);
+        self.count_memory(0);
+        Ok(())
+    }
+
+    fn count_memory(&mut self, state_bytes: usize) {
+        let table_bytes = self.table.memory() + self.direct.memory();
+        self.metrics.memory = self.metrics.memory.max(table_bytes + state_bytes);
+        // State is copied when it is flushed or read.
+        let claimed = (table_bytes + 2 * state_bytes).next_multiple_of(CLAIM_STEP);
+        if claimed != self.claim.bytes() {
+            self.claim.resize(claimed);
+        }
     }
 
     fn make_room(&mut self) -> Result<()> {
         self.metrics.flushes += 1;
-        if !self.shared.set.grows() {
-            self.flush_cold()?;
-        }
+        self.flush_cold()?;
         // Hot groups that are large would be moved again and again, and free little.
         if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * self.shared.tuning.table_bytes
         {
@@ -233,21 +261,40 @@ impl Grouper {
     }
 
     fn flush_all(&mut self) -> Result<()> {
-        let state = self.take_state()?;
-        let full = self.take_table();
-        for_each_chunk(&full, &state, self.shared.tuning.chunk_rows, |keys, state| {
-            self.partition(keys, Content::State, state)
-        })?;
+        self.flush(false)
+    }
+
+    /// Empties the table. A giant must be found before any of its rows has gone to a partition.
+    fn flush(&mut self, looks_for_giant: bool) -> Result<()> {
+        let (shared, state) = (Arc::clone(&self.shared), self.take_state()?);
+        let mut full = self.take_table();
+        if looks_for_giant && self.giant.is_none() {
+            self.giant = Giant::find(&shared, &full, &state);
+        }
+        let (all, mut of_giant) = (full.groups(), [full.groups().end]);
+        if let Some(giant) = &mut self.giant {
+            full.lookup(&giant.key(), &shared.hasher, &mut of_giant);
+            if all.contains(&of_giant[0]) {
+                giant.add(&shared, &state, of_giant[0], all.len() == 1)?;
+            }
+        }
+        for groups in [all.start..of_giant[0], all.start.max(of_giant[0] + 1)..all.end] {
+            for_each_chunk(&full, groups, &state, shared.tuning.chunk_rows, |keys, state| {
+                self.partition(keys, Content::State, state)
+            })?;
+        }
         self.table = full;
         self.clear_table();
         Ok(())
     }
 
     /// Adds rows that were partitioned.
-    pub fn add_runs(&mut self, runs: Vec<Run>) -> Result<()> {
+    pub fn add_runs(&mut self, runs: Partition) -> Result<()> {
         let (shared, mut buffers) = (Arc::clone(&self.shared), std::mem::take(&mut self.buffers));
-        for mut run in runs {
+        for run in runs.into_runs() {
+            let mut run = run?;
             while run.len() > 0 {
+                shared.pool.workspace.go_on()?;
                 let content = run.content();
                 let (keys, values) = run.read(shared.tuning.chunk_rows, &shared.hasher, &mut buffers)?;
                 self.add(keys, content, &values)?;
@@ -258,7 +305,7 @@ impl Grouper {
     }
 
     /// Groups the rows of one partition, however many, and writes its groups back to it.
-    pub fn regroup(&mut self, runs: Vec<Run>) -> Result<()> {
+    pub fn regroup(&mut self, runs: Partition) -> Result<()> {
         self.metrics.swept_partitions += 1;
         let partitioner = self.partitioner.take();
         self.add_runs(runs)?;
@@ -273,9 +320,13 @@ impl Grouper {
     /// Adds the groups of another table.
     pub fn absorb(&mut self, other: &mut Self) -> Result<()> {
         let state = other.take_state()?;
-        for_each_chunk(&other.table, &state, self.shared.tuning.chunk_rows, |keys, state| {
-            self.add(keys, Content::State, state)
-        })
+        for_each_chunk(
+            &other.table,
+            other.table.groups(),
+            &state,
+            self.shared.tuning.chunk_rows,
+            |keys, state| self.add(keys, Content::State, state),
+        )
     }
 
     fn take_table(&mut self) -> KeyTable {
@@ -296,20 +347,30 @@ impl Grouper {
         self.accumulators.take_results(&self.shared.set)
     }
 
-    /// Flushes every group and returns the runs of each partition.
-    pub fn take_partitions(&mut self) -> Result<Vec<Vec<Run>>> {
+    /// Flushes every group and returns the partitions.
+    pub fn take_partitions(&mut self) -> Result<Vec<Partition>> {
         self.flush_all()?;
         Ok(self.partitioner.take().map_or(Vec::new(), Partitioner::finish))
+    }
+
+    /// Whether the table no longer holds all of its groups' rows.
+    pub fn has_overflowed(&self) -> bool {
+        self.has_partitioned() || self.giant.is_some()
+    }
+
+    /// The giant, once the partitions have been taken.
+    pub fn take_giant(&mut self) -> Option<Giant> {
+        self.giant.take().inspect(|_| self.metrics.giants += 1)
     }
 }
 
 fn for_each_chunk(
     table: &KeyTable,
+    groups: std::ops::Range<u32>,
     state: &[ArrayRef],
     chunk_rows: usize,
     mut visit: impl FnMut(Keys, &[ArrayRef]) -> Result<()>,
 ) -> Result<()> {
-    let groups = table.groups();
     groups.clone().step_by(chunk_rows).try_for_each(|start| {
         let rows = chunk_rows.min((groups.end - start) as usize);
         visit(table.keys_in(start..start + rows as u32), &slice_all(state, start as usize, rows))

@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 
+use super::giant::Giant;
 use super::grouper::Grouper;
 use super::plan::Shared;
 use super::queue::Queue;
-use super::{Metrics, Partial, Step};
+use super::worker::{self, Partial};
+use super::{Metrics, Step};
+use crate::Result;
 use crate::column::slice_all;
-use crate::partition::{Radix, Run};
-use crate::{Error, Result};
+use crate::partition::{Partition, Radix};
 
 /// Partitions take no more of a hash's bits than these; a table's slots take the others.
 const PARTITION_HASH_BITS: u32 = 40;
@@ -32,24 +34,19 @@ pub struct Merge {
 /// Every row of some groups.
 enum Task {
     Table(Box<Grouper>),
-    Runs { runs: Vec<Run>, bits_used: u32 },
+    Runs { runs: Partition, bits_used: u32 },
 }
 
 impl Merge {
     pub(super) fn new(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Self> {
         let radix = Radix::first(&shared.tuning);
         let mut small = Box::new(Grouper::new(shared, Some(radix))?);
-        if shared.inputs.keys.is_empty() {
+        if shared.key_columns.is_empty() {
             // With no key there is one group even if there is no row.
             small.add_null_group();
         }
-        for partial in partials {
-            if !Arc::ptr_eq(&partial.shared, shared) {
-                return Err(Error::Invalid("a worker belongs to another aggregation".into()));
-            }
-            if let Some(mut table) = partial.small_table {
-                small.absorb(&mut table)?;
-            }
+        for mut table in worker::finish_all(shared, partials)? {
+            small.absorb(&mut table)?;
         }
         let tasks = if shared.exchange.is_empty() && !small.has_partitioned() {
             vec![Task::Table(small)]
@@ -64,19 +61,28 @@ impl Merge {
     pub fn reader(&self) -> Reader {
         Reader { merge: self.clone(), grouper: None, unread: 0..0, values: Vec::new() }
     }
+
+    fn batch(&self, mut columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+        for &key in self.shared.shown_keys.iter().rev() {
+            columns.swap_remove(key);
+        }
+        self.shared.report(Metrics { groups: rows, ..Metrics::default() });
+        let options = RecordBatchOptions::new().with_row_count(Some(rows));
+        Ok(RecordBatch::try_new_with_options(Arc::clone(&self.shared.schema), columns, &options)?)
+    }
 }
 
 /// Joins small partitions into tasks. The largest comes last, to be started first.
-fn tasks_of(shared: &Shared, partitions: Vec<Vec<Run>>, radix: Radix) -> Vec<Task> {
-    let mut tasks: Vec<(usize, Vec<Run>)> = Vec::new();
+fn tasks_of(shared: &Shared, partitions: Vec<Partition>, radix: Radix) -> Vec<Task> {
+    let mut tasks: Vec<(usize, Partition)> = Vec::new();
     let mut metrics = Metrics::default();
     for runs in partitions.into_iter().filter(|runs| !runs.is_empty()) {
         metrics.partitions += 1;
-        let bytes = runs.iter().map(Run::bytes).sum::<usize>();
+        let bytes = runs.bytes();
         match tasks.last_mut() {
             Some((total, task)) if *total + bytes <= shared.tuning.task_bytes => {
                 *total += bytes;
-                task.extend(runs);
+                task.append(runs);
             }
             _ => tasks.push((bytes, runs)),
         }
@@ -99,12 +105,15 @@ impl Reader {
     fn next_batch(&mut self) -> Result<Option<RecordBatch>> {
         while self.unread.is_empty() {
             let tasks = Arc::clone(&self.merge.tasks);
-            let Some((task, _running)) = tasks.take() else {
+            let Some((task, running)) = tasks.take() else {
                 self.merge.shared.pool.release();
                 self.grouper = None;
                 return Ok(None);
             };
-            self.run(task)?;
+            if let Some(giant) = self.run(task)? {
+                drop(running);
+                return self.merge.batch(giant.finish(&self.merge.shared)?, 1).map(Some);
+            }
         }
         let grouper = self.grouper.as_mut().expect("a task has run");
         let mut rows = self.unread.len().min(BATCH_ROWS);
@@ -118,17 +127,12 @@ impl Reader {
         let shared = &self.merge.shared;
         let mut columns = shared.codec.decode(&keys)?;
         columns.extend(slice_all(&self.values, self.unread.start as usize, rows));
-        for &key in shared.shown_keys.iter().rev() {
-            columns.swap_remove(key);
-        }
         self.unread.start += rows as u32;
-        grouper.metrics.groups += rows;
-        let options = RecordBatchOptions::new().with_row_count(Some(rows));
-        Ok(Some(RecordBatch::try_new_with_options(Arc::clone(&shared.schema), columns, &options)?))
+        self.merge.batch(columns, rows).map(Some)
     }
 
-    /// Groups a task's rows. Leaves either groups to read, or smaller tasks in the queue.
-    fn run(&mut self, task: Task) -> Result<()> {
+    /// Groups a task's rows. Leaves either groups to read, or smaller tasks in the queue and perhaps a giant.
+    fn run(&mut self, task: Task) -> Result<Option<Giant>> {
         let shared = &self.merge.shared;
         let grouper = match task {
             Task::Table(grouper) => self.grouper.insert(grouper),
@@ -140,11 +144,11 @@ impl Reader {
                 };
                 grouper.restart(Some(radix).filter(|radix| radix.used + radix.bits <= PARTITION_HASH_BITS));
                 grouper.add_runs(runs)?;
-                if grouper.has_partitioned() {
+                if grouper.has_overflowed() {
                     grouper.metrics.splits += 1;
                     let tasks = tasks_of(shared, grouper.take_partitions()?, radix);
                     self.merge.tasks.add(tasks);
-                    return Ok(());
+                    return Ok(grouper.take_giant());
                 }
                 grouper
             }
@@ -154,7 +158,7 @@ impl Reader {
             Step::Single | Step::Final => grouper.take_results()?,
         };
         self.unread = grouper.table().groups();
-        Ok(())
+        Ok(None)
     }
 }
 

@@ -21,6 +21,10 @@ pub struct Metrics {
     pub splits: usize,
     /// Groups in the result.
     pub groups: usize,
+    /// Bytes written to spill files.
+    pub spilled_bytes: usize,
+    /// Groups too large for a table, whose results were made from pieces.
+    pub giants: usize,
     /// The most bytes that each table and its state took, plus those of all slabs.
     pub memory: usize,
 }
@@ -36,6 +40,8 @@ impl std::ops::AddAssign for Metrics {
         self.swept_partitions += other.swept_partitions;
         self.splits += other.splits;
         self.groups += other.groups;
+        self.spilled_bytes += other.spilled_bytes;
+        self.giants += other.giants;
         self.memory += other.memory;
     }
 }

@@ -4,7 +4,9 @@
 //! which takes one partition at a time. Both run the same [`grouper::Grouper`]: a partition that
 //! overfills its table is partitioned again, just as the input was.
 
+mod distinct;
 mod exchange;
+mod giant;
 mod grouper;
 mod merge;
 mod metrics;

@@ -4,12 +4,14 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
+use super::distinct::{self, Selection};
 use super::exchange::Exchange;
 use super::{Merge, Metrics, Partial, Worker};
 use crate::aggregate::{AccumulatorSet, Function};
 use crate::keys::{KeyCodec, KeyHasher};
+use crate::memory::Workspace;
 use crate::partition::{Content, Radix, RowSchema, SlabPool};
-use crate::{Error, Result, Tuning};
+use crate::{Budget, Error, Result, Tuning};
 
 /// A GROUP BY over the columns of a schema.
 #[derive(Clone, Debug)]
@@ -47,6 +49,16 @@ pub enum Step {
     Final,
 }
 
+/// Where an aggregation gets its slabs.
+enum Slabs<'a> {
+    Own(&'a Arc<Budget>),
+    /// An inner aggregation's are used again by the outer one, once it has been read.
+    Outer(&'a Arc<SlabPool>),
+}
+
+/// Holds any row of an inner aggregation.
+const LEAST_SHARED_SLAB_BYTES: usize = 1024;
+
 impl GroupBy {
     /// Adds the built-in aggregate `function` of the `arguments` columns.
     pub fn aggregate(mut self, function: &str, arguments: &[usize]) -> Result<Self> {
@@ -63,8 +75,13 @@ impl GroupBy {
         Ok(self)
     }
 
-    /// Starts one run of a step.
+    /// Starts one run of a step, with no limit on its memory.
     pub fn start(&self, step: Step, tuning: Tuning) -> Result<Aggregation> {
+        self.start_within(&Budget::unlimited(), step, tuning)
+    }
+
+    /// Starts one run of a step, which spills to disk what does not fit in the budget.
+    pub fn start_within(&self, budget: &Arc<Budget>, step: Step, tuning: Tuning) -> Result<Aggregation> {
         if !(1..=12).contains(&tuning.partition_bits) || tuning.chunk_rows == 0 {
             return Err(Error::Invalid(
                 "partition_bits must be from 1 to 12, and chunk_rows at least 1".into(),
@@ -77,6 +94,10 @@ impl GroupBy {
                 return Err(Error::Invalid(format!("{} has the wrong number of arguments", aggregate.name)));
             }
         }
+        self.start_with(step, tuning, Slabs::Own(budget))
+    }
+
+    fn start_with(&self, step: Step, tuning: Tuning, slabs: Slabs) -> Result<Aggregation> {
         let key_fields = self.input.project(&self.keys)?.fields;
         let codec = KeyCodec::new(&key_fields)?;
         // 24 hours and a day are one key, which is shown as one of its rows had it.
@@ -85,10 +106,33 @@ impl GroupBy {
         let with_shown = shown_keys
             .iter()
             .try_fold(self.clone(), |all, &key| all.aggregate("first", &[self.keys[key]]))?;
-        let set = AccumulatorSet::new(&with_shown.aggregates);
-        let row_schema = |content| RowSchema::new(content, &codec, set.types(content));
-        let row_schemas = [row_schema(Content::Arguments)?, row_schema(Content::State)?];
-        let slab_bytes = row_schemas.iter().map(RowSchema::slab_bytes).fold(tuning.slab_bytes, usize::max);
+        let mut selections = Vec::new();
+        let route = |aggregate: &Aggregate| match step {
+            Step::Single => distinct::route(aggregate, &self.keys, &mut selections),
+            _ => (0, aggregate.clone()),
+        };
+        let routed: Vec<_> = with_shown.aggregates.iter().map(route).collect();
+        let streams = 1 + selections.len();
+        let set = AccumulatorSet::new(&routed, streams);
+        let contents = std::iter::once(Content::State).chain((0..streams).map(Content::Arguments));
+        let row_schemas =
+            contents.map(|it| RowSchema::new(it, &codec, set.types(it))).collect::<Result<Vec<_>>>()?;
+        let (tuning, pool) = match slabs {
+            Slabs::Outer(pool) => (tuning, Arc::clone(pool)),
+            Slabs::Own(budget) => {
+                let tuning = tuning.within(budget, streams, row_schemas[Content::INPUT.index()].chains());
+                let least = tuning.slab_bytes.max(if streams > 1 { LEAST_SHARED_SLAB_BYTES } else { 0 });
+                let slab_bytes = row_schemas.iter().map(RowSchema::slab_bytes).fold(least, usize::max);
+                let workspace = Workspace::new(budget, tuning.table_bytes);
+                (tuning, SlabPool::new(slab_bytes, workspace))
+            }
+        };
+        let start_inner = |selection: Selection| {
+            let inner =
+                selection.group_by(self)?.start_with(Step::Single, tuning.clone(), Slabs::Outer(&pool))?;
+            Ok((selection, inner))
+        };
+        let inner = selections.into_iter().map(start_inner).collect::<Result<_>>()?;
 
         let state = set.types(Content::State);
         let value_fields: Vec<Field> = match step {
@@ -103,29 +147,19 @@ impl GroupBy {
         };
         let fields: Vec<FieldRef> =
             key_fields.iter().cloned().chain(value_fields.into_iter().map(Arc::new)).collect();
-        let inputs = match step {
-            Step::Final => Inputs {
-                width: self.keys.len() + state.len(),
-                keys: (0..self.keys.len()).collect(),
-                values: (self.keys.len()..).zip(state).collect(),
-                content: Content::State,
-            },
-            _ => Inputs {
-                width: self.input.fields.len(),
-                keys: self.keys.clone(),
-                values: set.arguments.clone(),
-                content: Content::Arguments,
-            },
-        };
+        let (keys, is_final) = (self.keys.len(), step == Step::Final);
         Ok(Aggregation(Arc::new(Shared {
             schema: Arc::new(Schema::new(fields)),
             hasher: KeyHasher::new(&tuning),
-            pool: SlabPool::new(slab_bytes),
+            input_width: if is_final { keys + state.len() } else { self.input.fields.len() },
+            key_columns: if is_final { (0..keys).collect() } else { self.keys.clone() },
+            state_columns: is_final.then(|| (keys..).zip(state).collect()),
             exchange: Exchange::new(Radix::first(&tuning).partitions(), tuning.sweep_bytes),
             metrics: Mutex::default(),
             shown_keys: if step == Step::Partial { Vec::new() } else { shown_keys },
             step,
-            inputs,
+            inner,
+            pool,
             codec,
             set,
             row_schemas,
@@ -152,6 +186,12 @@ impl Aggregation {
     /// Says that the workers will consume about this many rows in all. It only saves time.
     pub fn expect_rows(&self, rows: usize) {
         self.0.exchange.expect_rows(rows);
+        self.0.inner.iter().for_each(|(_, inner)| inner.expect_rows(rows));
+    }
+
+    /// Makes every worker and reader fail soon.
+    pub fn cancel(&self) {
+        self.0.pool.workspace.cancel();
     }
 
     /// A consumer of batches, for one thread.
@@ -159,15 +199,22 @@ impl Aggregation {
         Worker::new(&self.0)
     }
 
-    /// Joins what the workers have made, ready for reading.
+    /// Joins what the workers have made, ready for reading. If an aggregate has DISTINCT this is
+    /// real work, and is done on as many threads as there were workers.
     pub fn merge(&self, partials: Vec<Partial>) -> Result<Merge> {
         Merge::new(&self.0, partials)
     }
 
     /// What the workers and readers that have finished did.
     pub fn metrics(&self) -> Metrics {
-        let mut metrics = *self.0.metrics.lock().unwrap_or_else(PoisonError::into_inner);
+        let reported = |it: &Self| *it.0.metrics.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut metrics = reported(self);
+        self.0
+            .inner
+            .iter()
+            .for_each(|(_, inner)| metrics += Metrics { rows: 0, groups: 0, ..reported(inner) });
         metrics.memory += self.0.pool.memory();
+        metrics.spilled_bytes = self.0.pool.workspace.spilled_bytes();
         metrics
     }
 }
@@ -175,7 +222,12 @@ impl Aggregation {
 #[derive(Debug)]
 pub(super) struct Shared {
     pub step: Step,
-    pub inputs: Inputs,
+    /// The number of columns in a batch of the input.
+    pub input_width: usize,
+    pub key_columns: Vec<usize>,
+    /// For a Final step, the columns of state and their layouts.
+    pub state_columns: Option<Vec<(usize, DataType)>>,
+    pub inner: Vec<(Selection, Aggregation)>,
     pub schema: SchemaRef,
     /// The keys whose values are those of the last aggregates.
     pub shown_keys: Vec<usize>,
@@ -185,22 +237,13 @@ pub(super) struct Shared {
     pub pool: Arc<SlabPool>,
     pub exchange: Exchange,
     pub tuning: Tuning,
-    row_schemas: [Arc<RowSchema>; 2],
+    row_schemas: Vec<Arc<RowSchema>>,
     metrics: Mutex<Metrics>,
-}
-
-/// Where a batch holds what this step reads.
-#[derive(Debug)]
-pub(super) struct Inputs {
-    pub width: usize,
-    pub keys: Vec<usize>,
-    pub values: Vec<(usize, DataType)>,
-    pub content: Content,
 }
 
 impl Shared {
     pub fn row_schema(&self, content: Content) -> &Arc<RowSchema> {
-        &self.row_schemas[content as usize]
+        &self.row_schemas[content.index()]
     }
 
     pub fn report(&self, metrics: Metrics) {

@@ -26,6 +26,7 @@ impl<T> Queue<T> {
 
     pub fn add(&self, tasks: Vec<T>) {
         self.state().tasks.extend(tasks);
+        self.changed.notify_all();
     }
 
     /// The last task added. If there is none, waits to see whether a running one adds any.

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
+use super::distinct;
 use super::grouper::Grouper;
 use super::plan::Shared;
 use crate::column::conform;
-use crate::partition::Radix;
+use crate::partition::{Content, Radix};
 use crate::{Error, Result};
 
 /// Rows that need no hashing cost so little that they are taken several chunks at a time.
@@ -20,15 +21,17 @@ const CHUNKS_PER_REPORT: usize = 64;
 pub struct Worker {
     shared: Arc<Shared>,
     grouper: Box<Grouper>,
+    /// A worker for each inner aggregation.
+    inner: Vec<Worker>,
     unreported_rows: usize,
     reported_bytes: usize,
     sweeps_joined: usize,
 }
 
-/// Proof that a [`Worker`] has finished, with its groups if they are too few to partition.
+/// Proof that a [`Worker`] has had all of its input.
 pub struct Partial {
-    pub(super) shared: Arc<Shared>,
-    pub(super) small_table: Option<Box<Grouper>>,
+    worker: Worker,
+    inner: Vec<Partial>,
 }
 
 impl Worker {
@@ -37,6 +40,7 @@ impl Worker {
         Ok(Self {
             shared: Arc::clone(shared),
             grouper,
+            inner: shared.inner.iter().map(|(_, inner)| inner.worker()).collect::<Result<_>>()?,
             unreported_rows: 0,
             reported_bytes: 0,
             sweeps_joined: 0,
@@ -45,25 +49,42 @@ impl Worker {
 
     /// Adds the rows of a batch.
     pub fn consume(&mut self, batch: &RecordBatch) -> Result<()> {
-        let shared = Arc::clone(&self.shared);
-        let (inputs, chunk_rows) = (&shared.inputs, shared.tuning.chunk_rows);
-        if batch.num_columns() != inputs.width {
-            return Err(Error::Invalid(format!(
-                "a batch has {} columns, not {}",
-                batch.num_columns(),
-                inputs.width
-            )));
+        let (shared, columns) = (Arc::clone(&self.shared), batch.num_columns());
+        if columns != shared.input_width {
+            return Err(Error::Invalid(format!("a batch has {columns} columns, not {}", shared.input_width)));
         }
         self.grouper.metrics.rows += batch.num_rows();
+        for ((selection, _), worker) in shared.inner.iter().zip(&mut self.inner) {
+            worker.consume(&selection.rows_of(batch)?)?;
+        }
+        // A stream of all distinct values has every group in it.
+        if shared.set.reads(0) || shared.inner.iter().all(|(selection, _)| selection.filter.is_some()) {
+            self.consume_stream(0, batch)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn consume_stream(&mut self, stream: usize, batch: &RecordBatch) -> Result<()> {
+        let shared = Arc::clone(&self.shared);
+        let (content, value_columns) = match &shared.state_columns {
+            Some(columns) => (Content::State, columns),
+            None => (Content::Arguments(stream), &shared.set.arguments[stream]),
+        };
+        let (chunk_rows, workspace) = (shared.tuning.chunk_rows, &shared.pool.workspace);
         for start in (0..batch.num_rows()).step_by(CHUNKS_PER_SLICE * chunk_rows) {
+            workspace.go_on()?;
             let rows = (CHUNKS_PER_SLICE * chunk_rows).min(batch.num_rows() - start);
             let slice = |column: usize| batch.column(column).slice(start, rows);
-            let keys: Vec<_> = inputs.keys.iter().map(|&column| slice(column)).collect();
-            let values = inputs.values.iter().map(|(column, layout)| conform(&slice(*column), layout));
-            self.grouper.add_columns(&keys, rows, inputs.content, &values.collect::<Result<Vec<_>>>()?)?;
+            let key = |(index, &column): (usize, &usize)| slice(if stream == 0 { column } else { index });
+            let keys: Vec<_> = shared.key_columns.iter().enumerate().map(key).collect();
+            let values = value_columns.iter().map(|(column, layout)| conform(&slice(*column), layout));
+            self.grouper.add_columns(&keys, rows, content, &values.collect::<Result<Vec<_>>>()?)?;
 
             self.unreported_rows += rows;
-            if self.unreported_rows >= CHUNKS_PER_REPORT * chunk_rows && self.grouper.has_partitioned() {
+            // Grouping early saves nothing where the state is the rows.
+            let may_sweep =
+                self.grouper.has_partitioned() && !shared.set.grows() && workspace.spilled_bytes() == 0;
+            if self.unreported_rows >= CHUNKS_PER_REPORT * chunk_rows && may_sweep {
                 let bytes = self.grouper.partitioned_bytes() - self.reported_bytes;
                 self.reported_bytes += bytes;
                 let sweeps = shared.exchange.report(std::mem::take(&mut self.unreported_rows), bytes);
@@ -100,12 +121,33 @@ impl Worker {
 
     /// Ends this thread's input.
     pub fn finish(mut self) -> Result<Partial> {
-        self.grouper.settle()?;
-        let is_small = self.grouper.table().len() <= self.shared.tuning.serial_merge_groups;
-        if is_small && !self.grouper.has_partitioned() || self.shared.inputs.keys.is_empty() {
-            return Ok(Partial { shared: self.shared, small_table: Some(self.grouper) });
+        let inner = self.inner.drain(..).map(Self::finish).collect::<Result<Vec<_>>>()?;
+        if inner.is_empty() {
+            self.hand_in_unless_small()?;
         }
-        self.hand_in()?;
-        Ok(Partial { shared: self.shared, small_table: None })
+        Ok(Partial { worker: self, inner })
     }
+
+    fn hand_in_unless_small(&mut self) -> Result<()> {
+        self.grouper.settle()?;
+        let groups = self.grouper.table().len();
+        let is_small =
+            groups <= self.shared.tuning.serial_merge_groups.max(1) && !self.grouper.has_partitioned();
+        if is_small { Ok(()) } else { self.hand_in() }
+    }
+}
+
+/// Ends phase 1. Returns the tables whose groups are too few to partition.
+pub(super) fn finish_all(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Vec<Box<Grouper>>> {
+    let (mut workers, mut of_inner) =
+        (Vec::new(), shared.inner.iter().map(|_| Vec::new()).collect::<Vec<_>>());
+    for Partial { worker, inner } in partials {
+        if !Arc::ptr_eq(&worker.shared, shared) {
+            return Err(Error::Invalid("a worker belongs to another aggregation".into()));
+        }
+        workers.push(worker);
+        of_inner.iter_mut().zip(inner).for_each(|(all, partial)| all.push(partial));
+    }
+    distinct::feed(&shared.inner, &mut workers, of_inner)?;
+    workers.into_iter().map(|mut worker| worker.hand_in_unless_small().map(|()| worker.grouper)).collect()
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::slab::{SlabPool, Slabs};
-use crate::Result;
+use crate::{Extent, Result, SpillFile};
 
 /// A row is copied as a block of up to this many bytes, whatever its width, since a copy of a
 /// constant size is one or two instructions. Slabs end with this much unused room.
@@ -25,18 +25,17 @@ pub(super) struct ChainWriter {
 #[derive(Debug)]
 struct Bodies {
     chains: Vec<Slabs>,
-    spare: Slabs,
     /// The bytes that a full slab holds.
     capacity: usize,
 }
 
 impl Bodies {
     #[cold]
-    fn extend(&mut self, partition: u16) -> Result<Head> {
-        let next = self.chains[usize::from(partition)].push_from(&mut self.spare)?;
+    fn extend(&mut self, partition: u16, spare: &mut Slabs) -> Result<Head> {
+        let next = self.chains[usize::from(partition)].push_from(spare)?;
         // No write comes before the start of a slab to fetch it, so fetch that of the next one.
-        if let Some(spare) = self.spare.len().checked_sub(1) {
-            self.spare.bytes(spare).iter().take(PREFETCH + 1).step_by(LINE).for_each(|byte| prefetch(byte));
+        if let Some(last) = spare.len().checked_sub(1) {
+            spare.bytes(last).iter().take(PREFETCH + 1).step_by(LINE).for_each(|byte| prefetch(byte));
         }
         Ok(Head { next, end: next.wrapping_add(self.capacity) })
     }
@@ -59,26 +58,28 @@ impl ChainWriter {
         assert!(capacity > 0, "a slab holds at least one row");
         Self {
             heads: vec![Head { next: std::ptr::null_mut(), end: std::ptr::null_mut() }; partitions],
-            bodies: Bodies {
-                chains: (0..partitions).map(|_| Slabs::new(pool)).collect(),
-                spare: Slabs::new(pool),
-                capacity,
-            },
+            bodies: Bodies { chains: (0..partitions).map(|_| Slabs::new(pool)).collect(), capacity },
             stride,
         }
     }
 
     /// Appends each row to its partition. The rows lie `spacing` bytes apart, and unless that is 8,
     /// 16, 24 or 32, `OVERRUN` bytes must follow the last one.
-    pub fn scatter(&mut self, rows: &[u8], spacing: usize, partitions: &[u16]) -> Result<()> {
+    pub fn scatter(
+        &mut self,
+        rows: &[u8],
+        spacing: usize,
+        partitions: &[u16],
+        spare: &mut Slabs,
+    ) -> Result<()> {
         match self.stride {
-            ..=8 => self.scatter_blocks(rows, spacing, partitions, 8),
-            9..=16 => self.scatter_blocks(rows, spacing, partitions, 16),
-            17..=24 => self.scatter_blocks(rows, spacing, partitions, 24),
-            25..=32 => self.scatter_blocks(rows, spacing, partitions, 32),
-            33..=48 => self.scatter_blocks(rows, spacing, partitions, 48),
-            49..=OVERRUN => self.scatter_blocks(rows, spacing, partitions, OVERRUN),
-            stride => self.scatter_blocks(rows, spacing, partitions, stride),
+            ..=8 => self.scatter_blocks(rows, spacing, partitions, spare, 8),
+            9..=16 => self.scatter_blocks(rows, spacing, partitions, spare, 16),
+            17..=24 => self.scatter_blocks(rows, spacing, partitions, spare, 24),
+            25..=32 => self.scatter_blocks(rows, spacing, partitions, spare, 32),
+            33..=48 => self.scatter_blocks(rows, spacing, partitions, spare, 48),
+            49..=OVERRUN => self.scatter_blocks(rows, spacing, partitions, spare, OVERRUN),
+            stride => self.scatter_blocks(rows, spacing, partitions, spare, stride),
         }
     }
 
@@ -88,6 +89,7 @@ impl ChainWriter {
         rows: &[u8],
         spacing: usize,
         partitions: &[u16],
+        spare: &mut Slabs,
         block: usize,
     ) -> Result<()> {
         let (heads, stride) = (&mut self.heads[..], self.stride);
@@ -96,7 +98,7 @@ impl ChainWriter {
         for (index, &partition) in partitions.iter().enumerate() {
             let head = &mut heads[usize::from(partition)];
             if head.next == head.end {
-                *head = self.bodies.extend(partition)?;
+                *head = self.bodies.extend(partition, spare)?;
             }
             let target = head.next;
             head.next = target.wrapping_add(stride);
@@ -110,12 +112,12 @@ impl ChainWriter {
     }
 
     /// Appends bytes to a chain of one-byte rows.
-    pub fn append(&mut self, partition: u16, mut bytes: &[u8]) -> Result<()> {
+    pub fn append(&mut self, partition: u16, mut bytes: &[u8], spare: &mut Slabs) -> Result<()> {
         assert_eq!(self.stride, 1);
         let head = &mut self.heads[usize::from(partition)];
         while !bytes.is_empty() {
             if head.next == head.end {
-                *head = self.bodies.extend(partition)?;
+                *head = self.bodies.extend(partition, spare)?;
             }
             let (now, later) = bytes.split_at(bytes.len().min(head.room()));
             // SAFETY: by the invariant of `Head`, the bytes from `next` to `end` are ours.
@@ -132,7 +134,7 @@ impl ChainWriter {
         let Bodies { chains, capacity, .. } = self.bodies;
         chains.into_iter().zip(self.heads).map(move |(slabs, head)| {
             let len = slabs.len() * capacity - head.room();
-            Chain { slabs, capacity, position: 0, len }
+            Chain { blocks: Blocks::Memory(slabs), capacity, position: 0, len }
         })
     }
 }
@@ -154,39 +156,85 @@ fn prefetch(address: *const u8) {
     let _ = address;
 }
 
+/// So many slabs make one block of a spill file.
+const SLABS_PER_BLOCK: usize = 32;
+
 /// A closed chain, read once from its start.
 #[derive(Debug)]
 pub(super) struct Chain {
-    slabs: Slabs,
+    blocks: Blocks,
+    /// The bytes in each block but the last.
     capacity: usize,
     position: usize,
     len: usize,
 }
 
+#[derive(Debug)]
+enum Blocks {
+    Memory(Slabs),
+    Disk { file: Arc<SpillFile>, next: Extent, block: Vec<u8> },
+}
+
+/// Where a chain lies in a spill file.
+#[derive(Clone, Copy, Debug, Default, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(super) struct SpilledChain {
+    first: Extent,
+    len: u64,
+}
+
 impl Chain {
+    pub fn on_disk(file: &Arc<SpillFile>, SpilledChain { first, len }: SpilledChain) -> Self {
+        let blocks = Blocks::Disk { file: Arc::clone(file), next: first, block: Vec::new() };
+        Self { blocks, capacity: first.len(), position: 0, len: len as usize }
+    }
+
+    /// Writes a chain of slabs that has not been read. No other thread may write to `file` meanwhile.
+    pub fn spill(&self, file: &SpillFile) -> Result<SpilledChain> {
+        let Blocks::Memory(slabs) = &self.blocks else { unreachable!("a chain is spilled once") };
+        let slab = |index| &slabs.bytes(index)[..self.capacity.min(self.len - index * self.capacity)];
+        let mut first = None;
+        for start in (0..slabs.len()).step_by(SLABS_PER_BLOCK) {
+            first.get_or_insert(file.push((start..slabs.len()).take(SLABS_PER_BLOCK).map(slab))?);
+        }
+        Ok(SpilledChain { first: first.unwrap_or_default(), len: self.len as u64 })
+    }
+
     pub fn remaining(&self) -> usize {
         self.len - self.position
     }
 
     /// Fills `out` with the next bytes.
-    pub fn read(&mut self, mut out: &mut [u8]) {
+    pub fn read(&mut self, mut out: &mut [u8]) -> Result<()> {
         assert!(out.len() <= self.remaining());
         while !out.is_empty() {
             let (index, offset) = (self.position / self.capacity, self.position % self.capacity);
-            let slab = &self.slabs.bytes(index)[offset..self.capacity];
-            let count = out.len().min(slab.len());
-            let (now, later) = out.split_at_mut(count);
-            // The processor cannot foresee where the next slab is, so it is fetched alongside.
-            let next = self.slabs.bytes((index + 1).min(self.slabs.len() - 1))[offset..].as_ptr();
-            let ((lines, rest), (from_lines, from_rest)) =
-                (now.as_chunks_mut::<LINE>(), slab[..count].as_chunks());
-            for (index, (line, from)) in lines.iter_mut().zip(from_lines).enumerate() {
-                prefetch(next.wrapping_add(index * LINE));
-                *line = *from;
+            let now;
+            (now, out) = out.split_at_mut(out.len().min(self.capacity - offset));
+            match &mut self.blocks {
+                Blocks::Memory(slabs) => copy_from_slab(slabs, index, offset, now),
+                Blocks::Disk { file, next, block } => {
+                    if offset == 0 {
+                        file.read(*next, block)?;
+                        *next = next.next(self.capacity.min(self.len - self.position - block.len()));
+                    }
+                    now.copy_from_slice(&block[offset..][..now.len()]);
+                }
             }
-            rest.copy_from_slice(from_rest);
-            self.position += count;
-            out = later;
+            self.position += now.len();
         }
+        Ok(())
     }
+}
+
+fn copy_from_slab(slabs: &Slabs, index: usize, offset: usize, out: &mut [u8]) {
+    // The processor cannot foresee where the next slab is, so it is fetched alongside.
+    let next = slabs.bytes((index + 1).min(slabs.len() - 1))[offset..].as_ptr();
+    let (from_lines, from_rest) = slabs.bytes(index)[offset..][..out.len()].as_chunks();
+    let (lines, rest) = out.as_chunks_mut::<LINE>();
+    for (index, (line, from)) in lines.iter_mut().zip(from_lines).enumerate() {
+        prefetch(next.wrapping_add(index * LINE));
+        *line = *from;
+    }
+    rest.copy_from_slice(from_rest);
 }

@@ -24,10 +24,22 @@ const WORD: usize = size_of::<u64>();
 /// What the columns beside a key are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Content {
-    /// The arguments of the aggregates, for one input row.
-    Arguments,
     /// The state of the aggregates, for one group.
     State,
+    /// For one row of the stream of this number, the arguments of the aggregates that read it.
+    Arguments(usize),
+}
+
+impl Content {
+    /// The rows of the input. The other streams are of distinct values.
+    pub const INPUT: Self = Self::Arguments(0);
+
+    pub fn index(self) -> usize {
+        match self {
+            Self::State => 0,
+            Self::Arguments(stream) => 1 + stream,
+        }
+    }
 }
 
 /// What rows hold, whatever their values.
@@ -115,6 +127,11 @@ impl RowSchema {
         }
     }
 
+    /// The number of chains that each partition is likely to fill.
+    pub fn chains(&self) -> usize {
+        1 + usize::from(self.is_text) + self.varying_columns()
+    }
+
     pub(super) fn varying_columns(&self) -> usize {
         self.columns.iter().filter(|(_, storage)| !matches!(storage, Storage::Fixed)).count()
     }
@@ -149,7 +166,7 @@ impl RowSchema {
             let offsets =
                 OffsetBuffer::<i64>::from_lengths(lengths.values().iter().map(|&length| length as usize));
             let mut bytes = vec![0; offsets[lengths.len()] as usize];
-            chain.read(&mut bytes);
+            chain.read(&mut bytes)?;
             let values = LargeBinaryArray::new(offsets, bytes.into(), lengths.nulls().cloned());
             *column = match storage {
                 Storage::Encoded(converter) => {

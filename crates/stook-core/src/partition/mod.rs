@@ -8,6 +8,7 @@ mod format;
 mod pages;
 mod run;
 mod slab;
+mod spill;
 
 use std::sync::Arc;
 
@@ -15,7 +16,7 @@ use arrow::array::ArrayRef;
 use fearless_simd::{Level, dispatch};
 
 pub(crate) use format::{Content, RowSchema};
-pub(crate) use run::{ReadBuffers, Run};
+pub(crate) use run::{Partition, ReadBuffers};
 pub(crate) use slab::SlabPool;
 
 use crate::column::for_each_null;
@@ -23,6 +24,9 @@ use crate::keys::Keys;
 use crate::{Result, Tuning};
 use chain::{ChainWriter, OVERRUN};
 use format::RowFormat;
+use run::Run;
+use slab::Slabs;
+use spill::RunFile;
 
 /// Each format leaves a slab partly empty in every partition. After this many, rows get all the
 /// room that they could need.
@@ -54,7 +58,11 @@ pub(crate) struct Partitioner {
     radix: Radix,
     simd: Level,
     /// For each content, a store for each format, from narrowest to widest.
-    stores: [Vec<Store>; 2],
+    stores: Vec<Vec<Store>>,
+    spare: Slabs,
+    file: Option<RunFile>,
+    least_spill_bytes: usize,
+    spilled_bytes: usize,
     targets: Vec<u16>,
     packed: Vec<u8>,
     bytes: usize,
@@ -69,12 +77,16 @@ struct Store {
 }
 
 impl Partitioner {
-    pub fn new(pool: &Arc<SlabPool>, radix: Radix, simd: Level) -> Self {
+    pub fn new(pool: &Arc<SlabPool>, radix: Radix, tuning: &Tuning) -> Self {
         Self {
             pool: Arc::clone(pool),
             radix,
-            simd,
-            stores: Default::default(),
+            simd: tuning.simd,
+            stores: Vec::new(),
+            spare: Slabs::new(pool),
+            file: None,
+            least_spill_bytes: tuning.spill_bytes,
+            spilled_bytes: 0,
             targets: Vec::new(),
             packed: Vec::new(),
             bytes: 0,
@@ -87,7 +99,7 @@ impl Partitioner {
     }
 
     pub fn is_empty(&self) -> bool {
-        self.stores.iter().all(Vec::is_empty)
+        self.bytes == 0
     }
 
     /// The bytes appended so far.
@@ -95,7 +107,29 @@ impl Partitioner {
         self.bytes
     }
 
+    /// Adds rows, and moves all that it holds to disk if the budget has no room for more.
     pub fn append(
+        &mut self,
+        schema: &Arc<RowSchema>,
+        keys: Keys,
+        hashes: &[u64],
+        columns: &[ArrayRef],
+    ) -> Result<()> {
+        self.scatter(schema, keys, hashes, columns)?;
+        if self.bytes - self.spilled_bytes < self.least_spill_bytes || self.pool.has_room() {
+            return Ok(());
+        }
+        let (partitions, workspace) = (self.close(), &self.pool.workspace);
+        workspace.count_spilled(self.bytes - std::mem::replace(&mut self.spilled_bytes, self.bytes));
+        let file = self.file.get_or_insert_with(|| RunFile::new(&workspace.budget, partitions.len()));
+        for (index, partition) in partitions.into_iter().enumerate() {
+            workspace.go_on()?;
+            partition.runs.iter().try_for_each(|run| file.write(index, run))?;
+        }
+        Ok(())
+    }
+
+    fn scatter(
         &mut self,
         schema: &Arc<RowSchema>,
         mut keys: Keys,
@@ -105,17 +139,17 @@ impl Partitioner {
         self.aim(&keys, hashes);
         let (in_row, outside) = schema.split(columns)?;
         self.make_room(schema, &keys, &in_row);
-        let store = self.stores[schema.content as usize].last_mut().expect("a store with room");
+        let store = self.stores[schema.content.index()].last_mut().expect("a store with room");
         self.bytes += keys.rows * store.format.stride();
         for &(row, tail) in &keys.tails {
             self.bytes += tail.len();
-            store.tails.append(self.targets[row as usize], tail)?;
+            store.tails.append(self.targets[row as usize], tail, &mut self.spare)?;
         }
         for (values, chains) in outside.iter().zip(&mut store.varying) {
             for (value, &target) in values.iter().zip(&self.targets) {
                 let value = value.unwrap_or_default();
                 self.bytes += value.len();
-                chains.append(target, value)?;
+                chains.append(target, value, &mut self.spare)?;
             }
         }
         let (stride, record_bytes) = (store.format.stride(), store.format.record_bytes());
@@ -128,12 +162,17 @@ impl Partitioner {
                     record_bytes,
                 )?;
             }
-            return store.rows.scatter(bytemuck::cast_slice(&keys.words), record_bytes, &self.targets);
+            return store.rows.scatter(
+                bytemuck::cast_slice(&keys.words),
+                record_bytes,
+                &self.targets,
+                &mut self.spare,
+            );
         }
         let packed = sized(&mut self.packed, keys.rows * stride + OVERRUN);
         store.format.pack_records(&keys, packed);
         store.format.pack_columns(&in_row, &mut packed[..keys.rows * stride], stride)?;
-        store.rows.scatter(packed, stride, &self.targets)
+        store.rows.scatter(packed, stride, &self.targets, &mut self.spare)
     }
 
     /// Chooses each row's partition.
@@ -149,7 +188,8 @@ impl Partitioner {
 
     /// Opens a store of a wider format if the last one cannot hold these rows.
     fn make_room(&mut self, schema: &Arc<RowSchema>, keys: &Keys, in_row: &[ArrayRef]) {
-        let stores = &mut self.stores[schema.content as usize];
+        self.stores.resize_with(self.stores.len().max(schema.content.index() + 1), Vec::new);
+        let stores = &mut self.stores[schema.content.index()];
         let current = stores.last().map(|store| &store.format.rooms);
         let rooms = schema.room_for(current.unwrap_or(&schema.least_room()), keys, in_row, self.simd);
         if current == Some(&rooms) {
@@ -167,17 +207,25 @@ impl Partitioner {
         });
     }
 
-    /// Closes the partitions and returns the runs of each.
-    pub fn finish(self) -> Vec<Vec<Run>> {
+    pub fn finish(mut self) -> Vec<Partition> {
+        let mut partitions = self.close();
+        for (partition, runs) in partitions.iter_mut().zip(self.file.into_iter().flat_map(RunFile::finish)) {
+            partition.spilled.extend(Some(runs).filter(|runs| runs.bytes > 0));
+        }
+        partitions
+    }
+
+    /// Takes the rows that are in memory.
+    fn close(&mut self) -> Vec<Partition> {
         let count = self.radix.partitions();
-        let mut partitions: Vec<Vec<Run>> = (0..count).map(|_| Vec::new()).collect();
-        for Store { format, rows, tails, varying } in self.stores.into_iter().flatten() {
+        let mut partitions: Vec<_> = (0..count).map(|_| Partition::default()).collect();
+        for Store { format, rows, tails, varying } in self.stores.drain(..).flatten() {
             let mut varying: Vec<_> = varying.into_iter().map(ChainWriter::finish).collect();
             for (index, (rows, tails)) in rows.finish().zip(tails.finish()).enumerate() {
                 let varying = varying.iter_mut().flat_map(Iterator::next).collect();
                 if rows.remaining() > 0 {
                     let is_null = index == count - 1;
-                    partitions[index].push(Run {
+                    partitions[index].runs.push(Run {
                         format: Arc::clone(&format),
                         rows,
                         tails,

@@ -31,7 +31,7 @@ pub(super) struct Pages {
     small_blocks: usize,
 }
 
-/// Zeroed memory that overlaps no other block, and stays mapped until its region is popped.
+/// Zeroed memory that overlaps no other block, and stays mapped until its region is taken.
 pub(super) struct Block {
     region: Arc<Region>,
     bytes: Range<usize>,
@@ -79,10 +79,10 @@ impl Pages {
         Ok(Block { region, bytes: rest.start..rest.start + bytes, is_huge })
     }
 
-    /// Takes a region away. No block cut so far may be used again.
-    pub fn pop_region(&mut self) -> Option<Arc<Region>> {
+    /// Takes the regions away. No block cut so far may be used again.
+    pub fn take_regions(&mut self) -> Vec<Arc<Region>> {
         self.uncut = Default::default();
-        self.regions.pop()
+        std::mem::take(&mut self.regions)
     }
 
     /// Takes note of what [`Block::touch`] returned.

@@ -9,8 +9,12 @@ use arrow::buffer::NullBuffer;
 use super::chain::{Chain, OVERRUN};
 use super::format::{Content, RowFormat};
 use super::sized;
+use super::spill::SpilledRuns;
 use crate::Result;
 use crate::keys::{KeyHasher, Keys, text};
+
+/// Long rows are read in chunks of about this size.
+const CHUNK_BYTES: usize = 1 << 20;
 
 /// The rows of one format that one thread put in one partition.
 #[derive(Debug)]
@@ -20,6 +24,34 @@ pub(crate) struct Run {
     pub(super) tails: Chain,
     pub(super) varying: Vec<Chain>,
     pub(super) is_null: bool,
+}
+
+/// The rows of some groups, in memory and on disk.
+#[derive(Debug, Default)]
+pub(crate) struct Partition {
+    pub(super) runs: Vec<Run>,
+    pub(super) spilled: Vec<SpilledRuns>,
+}
+
+impl Partition {
+    pub fn bytes(&self) -> usize {
+        self.runs.iter().map(Run::bytes).chain(self.spilled.iter().map(|runs| runs.bytes)).sum()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty() && self.spilled.is_empty()
+    }
+
+    pub fn append(&mut self, other: Self) {
+        self.runs.extend(other.runs);
+        self.spilled.extend(other.spilled);
+    }
+
+    /// Those in memory come first, which frees it.
+    pub fn into_runs(self) -> impl Iterator<Item = Result<Run>> {
+        let read = |mut runs: SpilledRuns| std::iter::from_fn(move || (runs.bytes > 0).then(|| runs.pop()));
+        self.runs.into_iter().map(Ok).chain(self.spilled.into_iter().flat_map(read))
+    }
 }
 
 /// Room to read runs into, kept from one chunk to the next.
@@ -41,7 +73,11 @@ impl Run {
 
     /// The bytes not yet read.
     pub fn bytes(&self) -> usize {
-        [&self.rows, &self.tails].into_iter().chain(&self.varying).map(Chain::remaining).sum()
+        self.chains().map(Chain::remaining).sum()
+    }
+
+    pub(super) fn chains(&self) -> impl Iterator<Item = &Chain> {
+        [&self.rows, &self.tails].into_iter().chain(&self.varying)
     }
 
     /// Reads up to `most` rows.
@@ -51,10 +87,10 @@ impl Run {
         hasher: &KeyHasher,
         buffers: &'a mut ReadBuffers,
     ) -> Result<(Keys<'a>, Vec<ArrayRef>)> {
-        let rows = self.len().min(most);
+        let rows = self.len().min(most).min(1 + self.len().saturating_mul(CHUNK_BYTES) / self.bytes());
         let bytes = rows * self.format.stride();
         let packed = sized(&mut buffers.rows, (bytes + OVERRUN).div_ceil(size_of::<u64>()));
-        self.rows.read(&mut bytemuck::cast_slice_mut(packed)[..bytes]);
+        self.rows.read(&mut bytemuck::cast_slice_mut(packed)[..bytes])?;
         let columns = self.format.columns(bytemuck::cast_slice(packed), rows, &mut self.varying)?;
         let mut words = match self.format.is_record() {
             true => Cow::Borrowed(&packed[..bytes / size_of::<u64>()]),
@@ -67,7 +103,7 @@ impl Run {
             let long = text::long_rows(records, hasher.simd);
             let length = |row: u32| text::tail_length(&records[row as usize]);
             let bytes = sized(&mut buffers.tails, long.iter().map(|&row| length(row)).sum());
-            self.tails.read(bytes);
+            self.tails.read(bytes)?;
             let mut bytes = &*bytes;
             tails.extend(
                 long.iter().map(|&row| (row, bytes.split_off(..length(row)).expect("the lengths' sum"))),

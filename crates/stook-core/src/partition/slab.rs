@@ -3,19 +3,27 @@
 //! Touching fresh memory costs more than partitioning into it, so slabs are reused.
 
 use std::ptr::NonNull;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::pages::{HUGE_PAGE, Pages};
+use super::pages::{HUGE_PAGE, Pages, Region};
+use crate::memory::{Claim, Workspace};
 use crate::{Error, Result};
 
 #[derive(Debug)]
 pub(crate) struct SlabPool {
+    pub workspace: Arc<Workspace>,
     slab_bytes: usize,
     stock: Mutex<Stock>,
+    /// The length of the free list, to be read without the lock.
+    free_slabs: AtomicUsize,
 }
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Stock {
+    claim: Claim,
+    /// Regions with no slab left, waiting to be unmapped.
+    retired: Vec<Arc<Region>>,
     pages: Pages,
     free: Vec<Address>,
     /// The slabs that exist, free or in use.
@@ -34,8 +42,21 @@ unsafe impl Send for Address {}
 unsafe impl Sync for Address {}
 
 impl SlabPool {
-    pub fn new(slab_bytes: usize) -> Arc<Self> {
-        Arc::new(Self { slab_bytes, stock: Mutex::default() })
+    pub fn new(slab_bytes: usize, workspace: Arc<Workspace>) -> Arc<Self> {
+        let stock = Stock {
+            claim: workspace.budget.claim_for_rows(),
+            retired: Vec::new(),
+            pages: Pages::default(),
+            free: Vec::new(),
+            slabs: 0,
+            cut_bytes: 0,
+        };
+        Arc::new(Self { workspace, slab_bytes, stock: Mutex::new(stock), free_slabs: 0.into() })
+    }
+
+    /// Whether the budget allows more slabs to be in use.
+    pub fn has_room(&self) -> bool {
+        self.workspace.budget.has_room_for_rows(self.free_slabs.load(Relaxed) * self.slab_bytes)
     }
 
     pub fn slab_bytes(&self) -> usize {
@@ -52,11 +73,14 @@ impl SlabPool {
     pub fn release(&self) {
         loop {
             let mut stock = self.stock();
-            if stock.free.len() < stock.slabs {
-                return;
+            if stock.free.len() == stock.slabs {
+                (stock.free, stock.slabs) = (Vec::new(), 0);
+                self.free_slabs.store(0, Relaxed);
+                stock.claim.resize(0);
+                let regions = stock.pages.take_regions();
+                stock.retired.extend(regions);
             }
-            (stock.free, stock.slabs) = (Vec::new(), 0);
-            let Some(region) = stock.pages.pop_region() else { return };
+            let Some(region) = stock.retired.pop() else { return };
             drop(stock);
             drop(region);
         }
@@ -73,11 +97,14 @@ impl SlabPool {
         let mut stock = self.stock();
         if !stock.free.is_empty() {
             let keep = stock.free.len().saturating_sub(count);
+            self.free_slabs.store(keep, Relaxed);
             return Ok(stock.free.split_off(keep));
         }
         let fresh = stock.pages.cut(block).map_err(Error::Memory)?;
         stock.slabs += count;
         stock.cut_bytes += block;
+        let claimed = stock.claim.bytes();
+        stock.claim.resize(claimed + block);
         drop(stock);
         let (first, cost) = (fresh.start(), fresh.touch());
         self.stock().pages.record(&fresh, cost);
@@ -124,7 +151,9 @@ impl Slabs {
 impl Drop for Slabs {
     fn drop(&mut self) {
         if !self.addresses.is_empty() {
-            self.pool.stock().free.append(&mut self.addresses);
+            let mut stock = self.pool.stock();
+            stock.free.append(&mut self.addresses);
+            self.pool.free_slabs.store(stock.free.len(), Relaxed);
         }
     }
 }

@@ -122,6 +122,15 @@ fn aggregate(call: &Call, rows: &[&[Value]]) -> Value {
         _ if count == 0 => Value::Null,
         ("min", _) => values.iter().min().unwrap().clone(),
         ("max", _) => values.iter().max().unwrap().clone(),
+        ("mode", _) => {
+            values.sort();
+            values.chunk_by(|a, b| a == b).rev().max_by_key(|run| run.len()).unwrap()[0].clone()
+        }
+        // As quantile_disc(x, 0.5) has it.
+        ("median", _) => {
+            values.sort();
+            values[(count - 1) / 2].clone()
+        }
         ("sum", true) => float(floats()),
         ("avg", true) => float(floats() / count as f64),
         ("sum", false) => Value::Exact(exact()),

@@ -95,7 +95,12 @@ impl Call<'_> {
             if columns.is_empty() || !self.order.iter().all(is_argument) {
                 return plan_err!("with DISTINCT, {name} needs arguments, and can be ordered only by those");
             }
-            function = function.distinct();
+            // Repeats change nothing in these.
+            if !(constants.is_empty()
+                && matches!(name, "min" | "max" | "bool_and" | "bool_or" | "bit_and" | "bit_or"))
+            {
+                function = function.distinct();
+            }
         }
         Ok((function, columns.iter().chain(self.order.iter().map(|sort| &sort.expr)).cloned().collect()))
     }

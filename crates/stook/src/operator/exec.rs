@@ -143,6 +143,8 @@ impl ExecutionPlan for GroupByExec {
             ("partitions", core.partitions),
             ("swept_partitions", core.swept_partitions),
             ("splits", core.splits),
+            ("giants", core.giants),
+            ("spilled_bytes", core.spilled_bytes),
             ("memory_bytes", core.memory),
         ] {
             MetricBuilder::new(&counts).global_counter(name).add(count);

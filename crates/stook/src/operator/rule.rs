@@ -9,7 +9,7 @@ use datafusion::error::Result;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
-use stook_core::{Aggregate, GroupBy, Tuning};
+use stook_core::{Aggregate, Budget, GroupBy, Tuning};
 
 use super::adapter;
 use super::exec::GroupByExec;
@@ -21,6 +21,7 @@ use super::run::Job;
 #[derive(Debug)]
 pub(crate) struct UseGroupBy {
     pub tuning: Tuning,
+    pub budget: Arc<Budget>,
 }
 
 impl PhysicalOptimizerRule for UseGroupBy {
@@ -98,6 +99,7 @@ impl UseGroupBy {
             sets: sets.transpose()?,
             group_by,
             tuning: self.tuning.clone(),
+            budget: Arc::clone(&self.budget),
             schema: Arc::clone(&schema),
         };
         let partitions = if key_fields.is_empty() { 1 } else { threads };

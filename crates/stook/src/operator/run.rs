@@ -11,7 +11,7 @@ use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use stook_core::{Aggregation, GroupBy, Merge, Partial, Step, Tuning};
+use stook_core::{Aggregation, Budget, GroupBy, Merge, Partial, Step, Tuning};
 
 use super::grouping_sets::GroupingSets;
 use super::pipeline::Pipeline;
@@ -26,6 +26,7 @@ pub(super) struct Job {
     pub sets: Option<GroupingSets>,
     pub group_by: GroupBy,
     pub tuning: Tuning,
+    pub budget: Arc<Budget>,
     pub schema: SchemaRef,
 }
 
@@ -49,7 +50,7 @@ fn sources(
 
 impl Job {
     pub fn start(&self) -> Result<Aggregation> {
-        self.group_by.start(Step::Single, self.tuning.clone()).map_err(external)
+        self.group_by.start_within(&self.budget, Step::Single, self.tuning.clone()).map_err(external)
     }
 
     /// A lone text key is grouped as bytes, and its UTF-8 checked once for each group, not each row.

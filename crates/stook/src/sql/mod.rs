@@ -1,6 +1,5 @@
 //! Where our SQL differs from DataFusion's. Each rule sits where every path of a query meets it.
 
-mod distinct;
 mod empty_text;
 mod mixed;
 mod numbers;
@@ -10,7 +9,6 @@ mod rewrite;
 mod statement;
 mod syntax;
 
-pub(crate) use distinct::guard_distinct_rewrite;
 pub(crate) use empty_text::EmptyText;
 pub(crate) use mixed::FloatsWin;
 pub(crate) use numbers::NumberRules;
