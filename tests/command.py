@@ -15,8 +15,15 @@ def run(*arguments, **options):
     return subprocess.run([STOOK, *map(str, arguments)], stderr=subprocess.PIPE, timeout=120, **options)
 
 
-def query(sql, *arguments):
-    done = run("--format", "arrow", *arguments, sql)
+def fails(*arguments, **options):
+    """The message of a command that must fail before it writes anything."""
+    done = run(*arguments, **options)
+    assert (done.returncode, done.stdout) == (1, b""), done.stderr
+    return done.stderr.decode()
+
+
+def query(sql, *arguments, **options):
+    done = run("--format", "arrow", *arguments, sql, **options)
     assert done.returncode == 0, f"{done.stderr.decode()}{sql}"
     table = pa.ipc.open_stream(done.stdout).read_all()
     table.validate(full=True)

@@ -3,22 +3,26 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
-use bytesize::ByteSize;
-use clap::{Parser, ValueEnum};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{CommandFactory, Parser, ValueHint};
+use stook::MAX_THREADS;
+use stook::output::Format;
 
 const EXAMPLES: &str = "\
 Examples:
   stook \"SELECT station, avg(measure) FROM 'weather/*.parquet' GROUP BY station\"
-  stook --table t=logs/ --format csv 'SELECT url, count(*) FROM t GROUP BY url'";
+  stook --table t=logs/ -o urls.xlsx 'SELECT url, count(*) FROM t GROUP BY url'
+  stook --chart \"SELECT city, sum(amount) FROM 'sales.csv' GROUP BY 1 ORDER BY 2 DESC LIMIT 10\"
+  stook \"DESCRIBE 's3://bucket/events'\"
+  cut -f3 access.log | stook --no-header 'SELECT column0, count(*) FROM stdin GROUP BY 1'
 
-/// More threads than this are a slip of the hand, and would exhaust the machine.
-const MAX_THREADS: usize = 4096;
+With no SQL, on a terminal, stook shows a prompt.";
 
-/// Fast, exact SQL GROUP BY over Parquet files.
+/// Fast, exact SQL GROUP BY over Parquet, CSV, JSON Lines, Arrow and ORC.
 #[derive(Debug, Parser)]
 #[command(name = "stook", version, after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Name a file, a folder or a glob as a table
+    /// Name a file, a folder, a glob or an address as a table
     #[arg(long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
     pub tables: Vec<Table>,
 
@@ -27,19 +31,39 @@ pub struct Arguments {
     pub threads: Option<NonZeroUsize>,
 
     /// The most memory to use, such as 512MB or 4GiB [default: 80% of what the process may use]
-    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    #[arg(long, value_name = "SIZE", value_parser = stook::parse_size)]
     pub memory_limit: Option<usize>,
 
     /// The folder for what does not fit in memory [default: the system's]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     pub temp_dir: Option<PathBuf>,
 
-    /// How to write the result [default: table on a terminal, else csv]
+    /// Take the first row of a CSV file for data; the columns are then column0, column1 and so on
     #[arg(long)]
+    pub no_header: bool,
+
+    /// How to write the result [default: by the extension of -o; a fitted table on a terminal; else csv]
+    #[arg(long, value_parser = format_parser())]
     pub format: Option<Format>,
 
-    /// The statement to run
-    pub sql: String,
+    /// Write the last result to a file, which is replaced only once it is whole
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+
+    /// Draw the last column as bars, labelled by the others
+    #[arg(long, conflicts_with_all = ["format", "output"])]
+    pub chart: bool,
+
+    /// Run the statements of a file, or of standard input for -
+    #[arg(short, long, value_name = "FILE", conflicts_with = "sql")]
+    pub file: Option<PathBuf>,
+
+    /// Print a shell's completions
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<clap_complete::Shell>,
+
+    /// The statements to run
+    pub sql: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -48,14 +72,13 @@ pub struct Table {
     pub path: String,
 }
 
-#[derive(Clone, Copy, Debug, ValueEnum)]
-pub enum Format {
-    /// Aligned columns, for reading
-    Table,
-    /// Comma-separated values with a header
-    Csv,
-    /// An Arrow IPC stream
-    Arrow,
+pub fn wrong_call(message: impl std::fmt::Display) -> clap::Error {
+    Arguments::command().error(clap::error::ErrorKind::InvalidValue, message)
+}
+
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let names = PossibleValuesParser::new(Format::NAMES.iter().map(|(_, names)| names[0]));
+    names.map(|name| Format::named(&name).expect("one of the names"))
 }
 
 fn parse_table(text: &str) -> Result<Table, &'static str> {
@@ -65,11 +88,6 @@ fn parse_table(text: &str) -> Result<Table, &'static str> {
         }
         _ => Err("expected NAME=PATH, such as t=data/*.parquet"),
     }
-}
-
-fn parse_size(text: &str) -> Result<usize, &'static str> {
-    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(1));
-    size.map(|size| size.as_u64() as usize).ok_or("expected a size of at least 1MB, such as 512MB or 4GiB")
 }
 
 fn parse_threads(text: &str) -> Result<NonZeroUsize, String> {

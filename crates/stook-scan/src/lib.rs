@@ -3,13 +3,24 @@
 //! A batch holds each column in whichever layout is cheapest to produce: dictionary codes stay
 //! codes, and a small decimal stays small. Casting a column to its type in the table's schema
 //! gives the same values.
+//!
+//! A [`Table`] learns its columns from a sample. A [`Scan`] that meets a value or a file which does
+//! not fit them teaches the table and fails with [`Error::Widened`]; a new scan then gets further.
 
+mod csv;
 mod error;
-mod files;
+mod format;
+mod input;
+mod ipc;
+mod json;
+mod options;
+mod orc;
 mod parquet;
-mod schema;
+mod table;
+mod text;
 
 pub use error::{Error, Result};
-pub use files::find_files;
-pub use parquet::{ColumnStatistics, Morsel, MorselReader, ParquetTable, ReadOptions};
-pub use schema::UniqueNames;
+pub use format::{ColumnStatistics, Format, Prune, RowGroups};
+pub use input::{Surroundings, is_url, without_secrets};
+pub use options::{CsvOptions, ReadOptions, TableOptions};
+pub use table::{Columns, Progress, Scan, Table, UniqueNames, table_type};

@@ -1,10 +1,6 @@
 //! What is read against what was written, and files that are damaged.
 
-#[path = "../../stook-core/tests/support/levels.rs"]
-mod levels;
-#[path = "../../stook-core/tests/support/random.rs"]
-#[allow(dead_code)]
-mod random;
+mod support;
 
 use std::ffi::OsStr;
 use std::fs::File;
@@ -13,13 +9,15 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::array::*;
-use arrow::compute::{cast, concat_batches};
+use arrow::compute::cast;
 use arrow::datatypes::{DataType, Float64Type};
 use fastrand::Rng;
 use parquet::arrow::ArrowWriter;
 use parquet::basic::{Compression, Encoding};
 use parquet::file::properties::{WriterProperties, WriterVersion};
-use stook_scan::{Morsel, ParquetTable, ReadOptions, Result, find_files};
+use stook_scan::{ReadOptions, Result, TableOptions};
+
+use support::{in_types_of, levels, open, open_with, random, read, read_batches, scan};
 
 fn write(path: &Path, batch: &RecordBatch, properties: WriterProperties) -> PathBuf {
     let mut writer =
@@ -37,32 +35,8 @@ fn column_file(path: &Path, name: &str, column: impl Array + 'static) -> PathBuf
     )
 }
 
-fn in_types_of(table: &ParquetTable, batch: &RecordBatch) -> RecordBatch {
-    let columns = batch
-        .columns()
-        .iter()
-        .zip(&table.schema().fields)
-        .map(|(column, field)| cast(column, field.data_type()).unwrap());
-    RecordBatch::try_new(table.schema().clone(), columns.collect()).unwrap()
-}
-
-fn read_batches(table: &ParquetTable, parts: usize, options: ReadOptions) -> Result<Vec<RecordBatch>> {
-    let columns: Vec<_> = (0..table.schema().fields.len()).collect();
-    let mut batches = Vec::new();
-    for morsel in table.row_groups().iter().flat_map(|row_group| row_group.parts(parts)) {
-        batches.extend(table.read(&morsel, &columns, options)?.collect::<Result<Vec<_>>>()?);
-    }
-    Ok(batches)
-}
-
-fn read(table: &ParquetTable, parts: usize, options: ReadOptions) -> Result<RecordBatch> {
-    let batches: Vec<_> =
-        read_batches(table, parts, options)?.iter().map(|batch| in_types_of(table, batch)).collect();
-    Ok(concat_batches(table.schema(), &batches).unwrap())
-}
-
 fn read_files(paths: &[PathBuf]) -> Result<RecordBatch> {
-    read(&ParquetTable::open(paths, 2)?, 1, ReadOptions::default())
+    read(&open(paths)?, ReadOptions::default())
 }
 
 fn random_file(rng: &mut Rng, path: &Path, most_rows: usize) -> RecordBatch {
@@ -109,16 +83,15 @@ fn random_files_read_back_as_written() {
     for seed in 0..400 {
         let rng = &mut Rng::with_seed(seed);
         let written = random_file(rng, &path, 4000);
-        let table = ParquetTable::open(std::slice::from_ref(&path), 1).unwrap();
+        let table = open(std::slice::from_ref(&path)).unwrap();
         let options = ReadOptions {
             batch_rows: rng.choice([13, 1000, 32768]).unwrap(),
             simd: rng.choice(levels::levels()).unwrap(),
             unchecked_text: Some(rng.usize(..6)),
+            least_part_rows: rng.choice([50, 300, 1 << 16]).unwrap(),
+            ..ReadOptions::default()
         };
-        assert!(
-            read(&table, rng.usize(1..5), options).unwrap() == in_types_of(&table, &written),
-            "seed {seed}"
-        );
+        assert!(read(&table, options).unwrap() == in_types_of(&table, &written), "seed {seed}");
     }
 }
 
@@ -131,17 +104,16 @@ fn codes_of_every_width_are_unpacked_by_every_back_end() {
         let values = Int32Array::from_iter_values(values);
         let properties = WriterProperties::builder().set_dictionary_page_size_limit(1 << 24).build();
         let batch = RecordBatch::try_from_iter([("v", Arc::new(values) as ArrayRef)]).unwrap();
-        let table =
-            ParquetTable::open(&[write(&folder.path().join("codes"), &batch, properties)], 1).unwrap();
+        let table = open(&[write(&folder.path().join("codes"), &batch, properties)]).unwrap();
         for simd in levels::levels() {
             let options = ReadOptions { batch_rows: 1001, simd, ..ReadOptions::default() };
             assert!(
-                read_batches(&table, 1, options)
+                read_batches(&table, options)
                     .unwrap()
                     .iter()
                     .all(|it| it.column(0).as_any_dictionary_opt().is_some())
             );
-            assert_eq!(read(&table, 1, options).unwrap().columns(), batch.columns(), "width {width}");
+            assert_eq!(read(&table, options).unwrap().columns(), batch.columns(), "width {width}");
         }
     }
 }
@@ -161,9 +133,9 @@ fn damage_is_an_error_that_names_the_file() {
             let is_cut = rng.u8(..10) == 0;
             bytes.truncate(if is_cut { rng.usize(..whole.len()) } else { whole.len() });
             std::fs::write(&path, bytes).unwrap();
-            match ParquetTable::open(std::slice::from_ref(&path), 1)
-                .and_then(|it| read_batches(&it, 2, ReadOptions::default()))
-            {
+            match open(std::slice::from_ref(&path)).and_then(|it| {
+                read_batches(&it, ReadOptions { least_part_rows: 40, ..ReadOptions::default() })
+            }) {
                 // Without checksums, a changed value cannot be told from a true one.
                 Ok(batches) => assert!(
                     !is_cut
@@ -185,22 +157,59 @@ fn damage_is_an_error_that_names_the_file() {
 #[test]
 fn a_file_that_changes_after_its_footer_was_read_is_an_error() {
     let folder = tempfile::tempdir().unwrap();
-    let path = column_file(&folder.path().join("a"), "v", Int64Array::from_iter_values(0..9000));
-    let table = ParquetTable::open(std::slice::from_ref(&path), 1).unwrap();
-    let mut opened = table.read(&table.row_groups()[0], &[0], ReadOptions::default()).unwrap();
+    let path = column_file(&folder.path().join("a"), "v", Int64Array::from_iter_values(0..900_000));
+    let table = open(std::slice::from_ref(&path)).unwrap();
+    let mut opened = scan(&table, ReadOptions::default()).unwrap().source();
+    opened.next().unwrap().unwrap();
     File::options().write(true).open(&path).unwrap().set_len(100).unwrap();
-    assert!(opened.next().unwrap().unwrap_err().to_string().contains("the file ends"));
-    assert!(read(&table, 1, ReadOptions::default()).unwrap_err().to_string().contains("size changed"));
+    assert!(opened.find_map(Result::err).unwrap().to_string().contains("the file ends"));
+    assert!(read(&table, ReadOptions::default()).unwrap_err().to_string().contains("size changed"));
 }
 
 #[test]
 fn one_row_group_is_shared_among_threads() {
     let folder = tempfile::tempdir().unwrap();
     let path = column_file(&folder.path().join("a"), "v", Int32Array::from_iter_values(0..1_000_000));
-    let table = ParquetTable::open(&[path], 1).unwrap();
-    let morsels = Morsel::split(table.row_groups(), 8);
-    assert_eq!((table.row_groups().len(), morsels.iter().map(Morsel::rows).sum()), (1, 1_000_000));
-    assert!(morsels.len() >= 8);
+    let scan = scan(&open(&[path]).unwrap(), ReadOptions::default()).unwrap();
+    let mut sources: Vec<_> = (0..8).map(|_| scan.source()).collect();
+    let first: usize = sources.iter_mut().map(|source| source.next().unwrap().unwrap().num_rows()).sum();
+    let rest: usize = sources.into_iter().flatten().map(|batch| batch.unwrap().num_rows()).sum();
+    assert_eq!((first + rest, scan.progress().row_groups), (1_000_000, (1, 1)));
+}
+
+#[test]
+fn long_values_come_in_small_batches() {
+    let folder = tempfile::tempdir().unwrap();
+    let values = StringArray::from_iter_values((0..300).map(|row| format!("{row:03}").repeat(60_000)));
+    let batch = RecordBatch::try_from_iter([("v", Arc::new(values) as ArrayRef)]).unwrap();
+    for encoding in [Encoding::PLAIN, Encoding::DELTA_LENGTH_BYTE_ARRAY] {
+        let properties =
+            WriterProperties::builder().set_dictionary_enabled(false).set_encoding(encoding).build();
+        let table = open(&[write(&folder.path().join("a"), &batch, properties)]).unwrap();
+        let batches = read_batches(&table, ReadOptions::default()).unwrap();
+        assert!(batches.iter().all(|batch| batch.num_rows() < 40), "{encoding}");
+    }
+}
+
+#[test]
+fn a_page_that_declares_an_absurd_size_is_refused() {
+    let folder = tempfile::tempdir().unwrap();
+    let batch =
+        RecordBatch::try_from_iter([("v", Arc::new(Int64Array::from(vec![1; 9])) as ArrayRef)]).unwrap();
+    let path = write(
+        &folder.path().join("a"),
+        &batch,
+        WriterProperties::builder().set_compression(Compression::LZ4_RAW).build(),
+    );
+    let mut bytes = std::fs::read(&path).unwrap();
+    bytes[7..12].copy_from_slice(&[0xfe, 0xff, 0xff, 0xff, 0x0f]);
+    std::fs::write(&path, bytes).unwrap();
+    assert!(
+        read_files(&[path])
+            .unwrap_err()
+            .to_string()
+            .contains("a page declares a size above the memory limit")
+    );
 }
 
 #[test]
@@ -250,15 +259,17 @@ fn a_path_stands_for_every_data_file_below_it() {
     ] {
         let path = folder.path().join(name);
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
-        File::create(path).unwrap();
+        std::fs::write(path, "k\n1\n").unwrap();
     }
+    let options = TableOptions {
+        format: Some(stook_scan::Format::Csv),
+        filename: Some("f".into()),
+        ..TableOptions::default()
+    };
     let find = |path: &str| {
-        let files = find_files(&format!("{root}{path}")).unwrap();
-        files
-            .iter()
-            .map(|file| file.strip_prefix(root).unwrap().display().to_string())
-            .collect::<Vec<_>>()
-            .join(" ")
+        let table = open_with(&[format!("{root}{path}").into()], options.clone()).unwrap();
+        let files = table.path_values("f").unwrap().as_string::<i64>().iter().flatten();
+        files.map(|file| &file[root.len() + 1..]).collect::<Vec<_>>().join(" ")
     };
     for everything in ["", "/*", "/**", "/**/*"] {
         assert_eq!(find(everything), "[z]/e _b.parquet a.parquet x/000000_0 x/y/c.parquet");
@@ -268,7 +279,7 @@ fn a_path_stands_for_every_data_file_below_it() {
     assert_eq!(find("/_temporary/*"), "_temporary/d.parquet");
     assert_eq!(find("/[z]"), "[z]/e");
     std::fs::create_dir(folder.path().join("_2024")).unwrap();
-    File::create(folder.path().join("_2024").join(OsStr::from_bytes(b"caf\xe9.odd"))).unwrap();
+    std::fs::write(folder.path().join("_2024").join(OsStr::from_bytes(b"caf\xe9.odd")), "k\n1\n").unwrap();
     assert_eq!(find("/**/*.odd"), "_2024/caf\u{fffd}.odd");
-    assert!(find_files(&format!("{root}/*.csv")).unwrap_err().to_string().starts_with("no file matches"));
+    assert!(open(&[format!("{root}/*.csv").into()]).unwrap_err().to_string().starts_with("no file matches"));
 }

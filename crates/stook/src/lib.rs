@@ -1,4 +1,4 @@
-//! Fast, exact SQL GROUP BY over Parquet.
+//! Fast, exact SQL GROUP BY over files and Arrow data.
 //!
 //! SQL is planned by DataFusion; scans and aggregations are run by `stook-scan` and `stook-core`.
 //!
@@ -15,11 +15,20 @@ mod error;
 mod functions;
 mod memory;
 mod operator;
+mod query;
+mod rounds;
 mod scan;
 mod session;
 mod sql;
+mod state;
 
 pub use arrow;
-pub use error::{Error, Result};
-pub use session::{Options, QueryResult, Session};
+pub use datafusion;
+pub use error::{Error, Result, panic_message};
+pub use memory::parse_size;
+pub use query::{Progress, Query, QueryResult};
+pub use session::{MAX_THREADS, Options, Session};
+pub use sql::statements;
+pub use state::install;
 pub use stook_core::Tuning;
+pub use stook_output as output;

@@ -3,10 +3,10 @@
 //! The file never has a name where the system allows that, and loses it at once elsewhere. So no
 //! other user can open it, and it is gone when the process is, however that ends.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io;
-use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::os::unix::fs::{FileExt, PermissionsExt};
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::buffer::spare_capacity;
@@ -51,6 +51,11 @@ struct End {
     buffer: Vec<u8>,
 }
 
+fn private_file(folder: &Path) -> io::Result<File> {
+    let file = tempfile::tempfile_in(folder)?;
+    file.set_permissions(Permissions::from_mode(0o600)).map(|()| file)
+}
+
 impl SpillFile {
     /// A file in the budget's folder.
     pub fn new(budget: &Budget) -> Self {
@@ -91,9 +96,7 @@ impl SpillFile {
     fn write_out(&self, end: &mut End) -> Result<Arc<File>> {
         let file = match &mut end.file {
             Some(file) => file,
-            none => {
-                none.insert(Arc::new(tempfile::tempfile_in(&self.folder).map_err(self.failed("create"))?))
-            }
+            none => none.insert(Arc::new(private_file(&self.folder).map_err(self.failed("create"))?)),
         };
         file.write_all_at(&end.buffer, end.written).map_err(self.failed("write"))?;
         end.written += end.buffer.len() as u64;

@@ -1,72 +1,51 @@
 //! One file's footer.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::basic::{ConvertedType, Type as PhysicalType};
+use parquet::errors::ParquetError;
 use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
-use parquet::file::reader::Length;
 
 use super::decode::Landmarks;
 use super::source::Source;
 use crate::error::Cause;
-use crate::schema::table_type;
-use crate::{Error, Result};
+use crate::input::Handle;
+use crate::table::table_type;
 
 #[derive(Debug)]
-pub(super) struct ParquetFile {
-    pub path: PathBuf,
-    pub len: u64,
-    pub metadata: ArrowReaderMetadata,
+pub(crate) struct ParquetFile {
+    pub(super) metadata: ArrowReaderMetadata,
     /// For each column that is neither nested nor repeated, its index among the file's leaves.
-    pub leaves: Vec<Option<usize>>,
-    pub landmarks: Landmarks,
-}
-
-/// Runs code that reads `path`, and names the file if it fails. The Parquet crate meets some kinds
-/// of damage with a panic, which is an error like the others.
-pub(super) fn reading<T>(path: &Path, read: impl FnOnce() -> Result<T, Cause>) -> Result<T> {
-    let result = catch_unwind(AssertUnwindSafe(read)).unwrap_or_else(|_| Err("the file is damaged".into()));
-    result.map_err(|cause| {
-        Error::unreadable(
-            path,
-            cause.to_string().replace("Parquet argument error: ", "").replace("Parquet error: ", ""),
-        )
-    })
+    pub(super) leaves: Vec<Option<usize>>,
+    pub(super) landmarks: Landmarks,
 }
 
 impl ParquetFile {
-    pub fn open(path: &Path) -> Result<Self> {
-        reading(path, || {
-            let source = Source::open(path)?;
-            let footer = ParquetMetaDataReader::new()
-                .parse_and_finish(&source)
-                .map_err(|error| format!("it is not a whole Parquet file ({error})"))?;
-            let metadata = with_table_types(Arc::new(without_false_dictionaries(footer)?))?;
-            let file = Self {
-                path: path.to_owned(),
-                len: source.len(),
-                leaves: flat_leaves(&metadata),
-                landmarks: Landmarks::default(),
-                metadata,
-            };
-            if file.metadata.schema().fields.len() != file.leaves.len() {
-                return Err("a group in its schema has no columns".into());
-            }
-            // `count(*)` reads nothing else, so nothing else would notice.
-            let flat = file.leaves.iter().flatten().next();
-            let is_wrong = |it: &RowGroupMetaData| {
-                it.num_rows() < 0 || flat.is_some_and(|&leaf| it.column(leaf).num_values() != it.num_rows())
-            };
-            if file.row_groups().iter().any(is_wrong) {
-                return Err("its footer disagrees with itself about the rows of a row group".into());
-            }
-            Ok(file)
-        })
+    pub fn open(handle: &Handle) -> Result<Self, Cause> {
+        let footer =
+            ParquetMetaDataReader::new().parse_and_finish(&Source::for_footer(handle)?).map_err(|error| {
+                match error {
+                    ParquetError::External(cause) => cause,
+                    error => format!("it is not a whole Parquet file ({error})").into(),
+                }
+            })?;
+        let metadata = with_table_types(Arc::new(without_false_dictionaries(footer)?))?;
+        let file = Self { leaves: flat_leaves(&metadata), landmarks: Landmarks::default(), metadata };
+        if file.metadata.schema().fields.len() != file.leaves.len() {
+            return Err("a group in its schema has no columns".into());
+        }
+        // `count(*)` reads nothing else, so nothing else would notice.
+        let flat = file.leaves.iter().flatten().next();
+        let is_wrong = |it: &RowGroupMetaData| {
+            it.num_rows() < 0 || flat.is_some_and(|&leaf| it.column(leaf).num_values() != it.num_rows())
+        };
+        if file.row_groups().iter().any(is_wrong) {
+            return Err("its footer disagrees with itself about the rows of a row group".into());
+        }
+        Ok(file)
     }
 
     /// Whether the column holds an INTERVAL whose months the Parquet crate would drop. Arrow's

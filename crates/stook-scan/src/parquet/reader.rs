@@ -1,27 +1,26 @@
-//! Reads a morsel's columns side by side, each with our decoder or the stock one.
+//! Reads a part's columns side by side, each with our decoder or the stock one.
 
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, RecordBatchOptions, new_null_array};
-use arrow::datatypes::{DataType, Field, FieldRef, Schema};
+use arrow::array::{Array, ArrayRef, AsArray, new_null_array};
+use arrow::datatypes::{DataType, Field, FieldRef};
 use parquet::arrow::ProjectionMask;
 use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use parquet::file::reader::Length;
 
-use super::decode::{ChunkDecoder, Next};
-use super::file::{ParquetFile, reading};
+use super::decode::{ChunkDecoder, EXPANDED_BYTES, Next};
+use super::file::ParquetFile;
 use super::source::Source;
-use super::{Morsel, ReadOptions};
-use crate::Result;
+use crate::ReadOptions;
 use crate::error::Cause;
-use crate::schema::{table_type, widen};
+use crate::format::Batch;
+use crate::table::{Reading, table_type, widen};
 
 /// A batch ends where a page does, which saves a copy, unless it would be smaller than this.
 const LEAST_BATCH_ROWS: usize = 512;
 
-/// Yields the batches of one morsel.
-pub struct MorselReader {
+/// Yields the batches of some rows of one row group.
+pub(super) struct PartReader {
     place: Place,
     columns: Vec<Column>,
 }
@@ -39,8 +38,6 @@ struct Column {
     field: FieldRef,
     /// Its position in the file.
     position: usize,
-    /// Whether the file's type is narrower than the table's.
-    widens: bool,
     decoder: Decoder,
 }
 
@@ -48,72 +45,48 @@ enum Decoder {
     Ours(Box<ChunkDecoder>),
     /// With what is left of its last batch.
     Stock(ParquetRecordBatchReader, ArrayRef),
-    /// The file lacks the column.
-    Missing,
 }
 
-impl MorselReader {
-    pub(super) fn open(
-        file: &Arc<ParquetFile>,
-        morsel: &Morsel,
-        columns: impl Iterator<Item = (FieldRef, Option<usize>)>,
-        options: ReadOptions,
-    ) -> Result<Self> {
-        reading(&file.path, || {
-            let source = Source::open(&file.path)?;
-            if source.len() != file.len {
-                return Err("its size changed while the query ran".into());
-            }
-            let place = Place {
-                file: Arc::clone(file),
-                source,
-                row_group: morsel.row_group,
-                rows: morsel.rows.clone(),
-                options,
-            };
-            let open = |(index, (field, position)): (usize, (FieldRef, _))| {
-                let is_unchecked = options.unchecked_text == Some(index);
-                Column::open(&place, &field, position, is_unchecked).map_err(in_column(&place, &field))
-            };
-            let columns = columns.enumerate().map(open).collect::<Result<_, _>>()?;
-            Ok(Self { place, columns })
-        })
+impl PartReader {
+    pub fn open(
+        file: Arc<ParquetFile>,
+        source: Source,
+        row_group: usize,
+        rows: Range<usize>,
+        reading: &Reading,
+    ) -> Result<Self, Cause> {
+        let place = Place { file, source, row_group, rows, options: reading.options() };
+        let open = |(index, (position, column)): (usize, &(usize, crate::table::Column))| {
+            let field = &place.file.metadata.schema().fields[*position];
+            let is_unchecked = place.options.unchecked_text == Some(index) && column.data_type.is_string();
+            Column::open(&place, field, *position, is_unchecked).map_err(in_column(&place, field))
+        };
+        let columns = reading.wanted.iter().enumerate().map(open).collect::<Result<_, _>>()?;
+        Ok(Self { place, columns })
     }
 
-    fn next_batch(&mut self) -> Result<RecordBatch, Cause> {
+    fn next_batch(&mut self) -> Result<Batch, Cause> {
         let place = &self.place;
-        let most = place.rows.len().min(place.options.batch_rows.max(1));
+        let mut most = place.rows.len().min(place.options.batch_rows.max(1));
         let mut rows = most;
         for column in &mut self.columns {
             rows = rows
                 .min(column.ready_rows(place, place.rows.start).map_err(in_column(place, &column.field))?);
+            most = most.min(column.most_rows());
         }
         let rows = rows.max(LEAST_BATCH_ROWS).min(most);
         let read = |column: &mut Column| column.read(place, rows).map_err(in_column(place, &column.field));
-        let arrays: Vec<_> = self.columns.iter_mut().map(read).collect::<Result<_, _>>()?;
+        let columns = self.columns.iter_mut().map(read).collect::<Result<_, _>>()?;
         self.place.rows.start += rows;
-
-        let field = |(column, array): (&Column, &ArrayRef)| {
-            Field::new(column.field.name(), array.data_type().clone(), true)
-        };
-        let schema = Schema::new(self.columns.iter().zip(&arrays).map(field).collect::<Vec<_>>());
-        Ok(RecordBatch::try_new_with_options(
-            Arc::new(schema),
-            arrays,
-            &RecordBatchOptions::new().with_row_count(Some(rows)),
-        )?)
+        Ok(Batch { columns, rows })
     }
 }
 
-impl Iterator for MorselReader {
-    type Item = Result<RecordBatch>;
+impl Iterator for PartReader {
+    type Item = Result<Batch, Cause>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        if self.place.rows.is_empty() {
-            return None;
-        }
-        let file = Arc::clone(&self.place.file);
-        Some(reading(&file.path, || self.next_batch()).inspect_err(|_| self.place.rows = 0..0))
+        (!self.place.rows.is_empty()).then(|| self.next_batch())
     }
 }
 
@@ -131,28 +104,34 @@ impl Place {
         if self.file.loses_months(position) {
             return Err("an INTERVAL that is nested, or in a rare encoding, is not supported".into());
         }
-        let metadata = &self.file.metadata;
-        let reader =
-            ParquetRecordBatchReaderBuilder::new_with_metadata(self.source.for_range(0..0), metadata.clone())
-                .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [position]))
-                .with_row_groups(vec![self.row_group])
-                .with_batch_size(self.options.batch_rows.max(1));
+        let (metadata, chunks) = (&self.file.metadata, self.file.row_groups()[self.row_group].columns());
+        let is_ours = |leaf: &usize| metadata.parquet_schema().get_column_root_idx(*leaf) == position;
+        let chunks: Vec<_> = (0..chunks.len()).filter(is_ours).map(|leaf| &chunks[leaf]).collect();
+        let bytes = chunks
+            .iter()
+            .map(|chunk| chunk.uncompressed_size().max(0) as usize)
+            .fold(0, usize::saturating_add);
+        let rows =
+            (EXPANDED_BYTES / (1 + bytes / self.row_group_rows())).clamp(1, self.options.batch_rows.max(1));
+        let wanted = match chunks[..] {
+            [chunk] if row == 0 => chunk.byte_range(),
+            _ => (0, 0),
+        };
+        let reader = ParquetRecordBatchReaderBuilder::new_with_metadata(
+            self.source.for_range(wanted.0..wanted.0 + wanted.1),
+            metadata.clone(),
+        )
+        .with_projection(ProjectionMask::roots(metadata.parquet_schema(), [position]))
+        .with_row_groups(vec![self.row_group])
+        .with_batch_size(rows);
         let reader = if row > 0 { reader.with_offset(row) } else { reader };
         Ok(Decoder::Stock(reader.build()?, new_null_array(metadata.schema().field(position).data_type(), 0)))
     }
 }
 
 impl Column {
-    fn open(
-        place: &Place,
-        field: &FieldRef,
-        position: Option<usize>,
-        is_unchecked: bool,
-    ) -> Result<Self, Cause> {
+    fn open(place: &Place, field: &FieldRef, position: usize, is_unchecked: bool) -> Result<Self, Cause> {
         let field = Arc::clone(field);
-        let Some(position) = position else {
-            return Ok(Self { field, position: 0, widens: false, decoder: Decoder::Missing });
-        };
         let file_type = place.file.metadata.schema().field(position).data_type();
         let layout = match table_type(file_type) {
             DataType::LargeUtf8 if is_unchecked => DataType::LargeBinary,
@@ -178,13 +157,23 @@ impl Column {
             Some(decoder) => Decoder::Ours(Box::new(decoder)),
             None => place.stock(position, place.rows.start)?,
         };
-        Ok(Self { widens: table_type(file_type) != *field.data_type(), field, position, decoder })
+        Ok(Self { field, position, decoder })
+    }
+
+    /// The most rows that a batch should have, once [`Self::ready_rows`] has been asked.
+    fn most_rows(&self) -> usize {
+        match &self.decoder {
+            Decoder::Ours(decoder) => decoder.most_rows(),
+            Decoder::Stock(_, rest) if rest.get_buffer_memory_size() > EXPANDED_BYTES / 2 => {
+                rest.len().max(1)
+            }
+            Decoder::Stock(..) => usize::MAX,
+        }
     }
 
     /// How many rows from `row` on can be had in one piece. Zero at the end of the chunk.
     fn ready_rows(&mut self, place: &Place, row: usize) -> Result<usize, Cause> {
         match &mut self.decoder {
-            Decoder::Missing => Ok(place.row_group_rows() - row),
             Decoder::Ours(decoder) => match decoder.next()? {
                 Next::Rows(rows) => Ok(rows),
                 Next::OtherEncoding => {
@@ -212,7 +201,6 @@ impl Column {
                 return Err(format!("its pages end after {row} of {} rows", place.row_group_rows()).into());
             }
             pieces.push(match &mut self.decoder {
-                Decoder::Missing => new_null_array(self.field.data_type(), rows),
                 Decoder::Ours(decoder) => decoder.read(rows)?,
                 Decoder::Stock(_, rest) => {
                     std::mem::replace(rest, rest.slice(rows, rest.len() - rows)).slice(0, rows)
@@ -223,8 +211,7 @@ impl Column {
         if end == place.row_group_rows() && self.ready_rows(place, end)? > 0 {
             return Err(format!("its pages hold more than the {end} rows that the footer states").into());
         }
-        let column = self.join(pieces)?;
-        if self.widens { widen(&column, self.field.data_type()) } else { Ok(column) }
+        self.join(pieces)
     }
 
     fn join(&self, mut pieces: Vec<ArrayRef>) -> Result<ArrayRef, Cause> {
@@ -243,7 +230,7 @@ impl Column {
             _ => {
                 let plain: Vec<_> = pieces
                     .iter()
-                    .map(|piece| widen(piece, self.field.data_type()))
+                    .map(|piece| widen(piece, &table_type(self.field.data_type())))
                     .collect::<Result<_, _>>()?;
                 Ok(concat(plain.iter().map(AsRef::as_ref).collect())?)
             }

@@ -1,18 +1,16 @@
 //! Reads parts of a file at given offsets.
-//!
-//! A memory map would save a copy, but a file cut short under one kills the process.
 
-use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
-use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::{Buf, Bytes};
 use parquet::errors::Result;
 use parquet::file::reader::{ChunkReader, Length};
-use rustix::buffer::spare_capacity;
+
+use crate::input::Handle;
+use crate::table::{PARTS_AHEAD, Reading};
 
 /// Small pages are read several at a time, up to what stays in the L2 cache.
 const READ_AHEAD: u64 = 128 << 10;
@@ -21,8 +19,11 @@ const HEADER_BYTES: u64 = 512;
 
 #[derive(Clone, Debug)]
 pub(super) struct Source {
-    file: Arc<File>,
+    handle: Handle,
     len: u64,
+    /// What may be fetched ahead for each column, and the most that a page may declare.
+    ahead_bytes: usize,
+    most_page_bytes: Option<usize>,
     /// Nothing is read ahead outside these bytes.
     wanted: Range<u64>,
     /// The bytes last read, and their offset.
@@ -31,25 +32,48 @@ pub(super) struct Source {
 }
 
 impl Source {
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let file = File::open(path)?;
+    pub fn for_footer(handle: &Handle) -> io::Result<Self> {
         Ok(Self {
-            len: file.metadata()?.len(),
-            file: Arc::new(file),
+            len: handle.len()?,
+            handle: handle.clone(),
+            ahead_bytes: 0,
+            most_page_bytes: None,
             wanted: 0..0,
             window: Arc::default(),
             last_header: Arc::default(),
         })
     }
 
+    pub fn new(handle: Handle, reading: &Reading) -> io::Result<Self> {
+        let ahead_bytes = reading.surroundings().ahead_bytes() / PARTS_AHEAD / reading.wanted.len().max(1);
+        Ok(Self {
+            ahead_bytes,
+            most_page_bytes: Some(reading.surroundings().memory_limit),
+            ..Self::for_footer(&handle)?
+        })
+    }
+
+    pub fn is_remote(&self) -> bool {
+        matches!(self.handle, Handle::Remote(_))
+    }
+
     /// A source for reading `wanted` from start to end.
     pub fn for_range(&self, wanted: Range<u64>) -> Self {
-        Self {
-            file: Arc::clone(&self.file),
-            len: self.len,
-            wanted,
-            window: Arc::default(),
-            last_header: Arc::default(),
+        let handle = self.handle.ahead(wanted.clone(), self.ahead_bytes);
+        Self { handle, wanted, window: Arc::default(), last_header: Arc::default(), ..*self }
+    }
+
+    /// The Parquet crate takes the memory that a header declares before it looks at the page.
+    fn check_page(&self, offset: u64, most: usize) -> io::Result<()> {
+        // In Thrift's compact form, a header starts with the page's type and then its full size.
+        let header = self.read(offset, self.len.saturating_sub(offset).min(8))?;
+        match header[..] {
+            [0x15, _, 0x15, ref size @ ..]
+                if super::decode::varint(size).is_some_and(|(size, _)| size / 2 > most as u64) =>
+            {
+                Err(io::Error::other("a page declares a size above the memory limit"))
+            }
+            _ => Ok(()),
         }
     }
 
@@ -74,7 +98,7 @@ impl Source {
             return Err(cut_short());
         }
         // A header is read alone, as its page may be skipped. A page is read with the next header.
-        let ahead = if length > 1 && self.wanted.contains(&offset) {
+        let ahead = if length > 8 && self.wanted.contains(&offset) {
             READ_AHEAD.min(self.wanted.end - offset)
         } else {
             0
@@ -82,14 +106,9 @@ impl Source {
         let size = (length + HEADER_BYTES).max(ahead).min(self.len - offset);
         let mut bytes = Vec::with_capacity(size as usize);
         bytes.extend_from_slice(&known);
-        while (bytes.len() as u64) < length {
-            let position = offset + bytes.len() as u64;
-            if rustix::io::retry_on_intr(|| {
-                rustix::io::pread(&self.file, spare_capacity(&mut bytes), position)
-            })? == 0
-            {
-                return Err(cut_short());
-            }
+        let missing = length as usize - known.len();
+        if self.handle.read_at(offset + known.len() as u64, missing, &mut bytes)? < missing {
+            return Err(cut_short());
         }
         *window = (offset, bytes.into());
         Ok(window.1.clone())
@@ -107,6 +126,7 @@ impl ChunkReader for Source {
 
     fn get_read(&self, offset: u64) -> Result<Cursor> {
         self.last_header.store(offset, Ordering::Relaxed);
+        self.most_page_bytes.map_or(Ok(()), |most| self.check_page(offset, most))?;
         Ok(Cursor { source: self.clone(), bytes: Bytes::new(), next: offset })
     }
 

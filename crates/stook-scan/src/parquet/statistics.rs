@@ -1,66 +1,40 @@
 //! What footers say about the values of each row group.
 
 use arrow::array::{Array, ArrayRef, BooleanArray, UInt64Array, new_null_array};
-use arrow::compute::{concat, nullif};
+use arrow::compute::nullif;
 use arrow::datatypes::DataType;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::{SortOrder, Type as PhysicalType};
 use parquet::file::metadata::RowGroupMetaData;
 
-use super::ParquetTable;
-use super::file::{ParquetFile, reading};
-use crate::error::Cause;
-use crate::schema::widen;
+use super::file::ParquetFile;
+use crate::error::{Cause, reading};
+use crate::table::{Reading, widen};
+use crate::{ColumnStatistics, RowGroups};
 
-/// Bounds on one column, for each of a table's [`row_groups`](ParquetTable::row_groups). NULL
-/// stands for unknown.
-#[derive(Clone, Debug)]
-pub struct ColumnStatistics {
-    /// No value is below this.
-    pub min: ArrayRef,
-    /// No value is above this.
-    pub max: ArrayRef,
-    /// The number of NULLs.
-    pub nulls: ArrayRef,
+pub(super) struct Statistics<'a> {
+    pub file: &'a ParquetFile,
+    pub reading: &'a Reading,
 }
 
-impl ParquetTable {
-    /// The statistics of a column that can be relied on.
-    pub fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
-        if self.conflicts[column].is_some() {
-            return None;
-        }
-        let data_type = self.schema.field(column).data_type();
-        let of_file = |(file, positions): (&std::sync::Arc<ParquetFile>, &Vec<Option<usize>>)| {
-            let row_groups: Vec<_> =
-                file.row_groups().iter().filter(|row_group| row_group.num_rows() > 0).collect();
-            // Statistics that cannot be read only cost the chance to skip.
-            let known = positions[column].and_then(|position| {
-                reading(&file.path, || read(file, position, &row_groups, data_type)).ok()
-            });
-            known.unwrap_or_else(|| {
-                let unknown = new_null_array(data_type, row_groups.len());
-                [unknown.clone(), unknown, new_null_array(&DataType::UInt64, row_groups.len())]
-            })
-        };
-        let files: Vec<_> = self.files.iter().zip(&self.positions).map(of_file).collect();
-        let join =
-            |part: usize| concat(&files.iter().map(|parts| parts[part].as_ref()).collect::<Vec<_>>()).ok();
-        Some(ColumnStatistics { min: join(0)?, max: join(1)?, nulls: join(2)? })
+impl RowGroups for Statistics<'_> {
+    fn rows(&self) -> Vec<u64> {
+        self.file.row_groups().iter().map(|row_group| row_group.num_rows() as u64).collect()
+    }
+
+    fn statistics(&self, column: usize) -> Option<ColumnStatistics> {
+        let (position, column) = &self.reading.wanted[self.reading.wanted_index(column)?];
+        // Statistics that cannot be read only cost the chance to skip.
+        reading("", || read(self.file, *position, &column.data_type)).ok()
     }
 }
 
-fn read(
-    file: &ParquetFile,
-    position: usize,
-    row_groups: &[&RowGroupMetaData],
-    wanted: &DataType,
-) -> Result<[ArrayRef; 3], Cause> {
+fn read(file: &ParquetFile, position: usize, wanted: &DataType) -> Result<ColumnStatistics, Cause> {
     let leaf = file.leaves[position].ok_or("a nested column")?;
     let (field, schema) = (file.metadata.schema().field(position), file.metadata.parquet_schema());
     let converter =
         StatisticsConverter::from_column_index(leaf, field, schema)?.with_missing_null_counts_as_zero(false);
-    let groups = || row_groups.iter().copied();
+    let groups = || file.row_groups().iter();
 
     // Old writers compared everything as signed bytes or signed numbers.
     let column = schema.column(leaf);
@@ -83,5 +57,5 @@ fn read(
         min = nullif(&min, &BooleanArray::from_unary(floats, f64::is_nan))?;
     }
     let nulls: UInt64Array = converter.row_group_null_counts(groups())?;
-    Ok([min, max, std::sync::Arc::new(nulls)])
+    Ok(ColumnStatistics { min, max, nulls: std::sync::Arc::new(nulls) })
 }

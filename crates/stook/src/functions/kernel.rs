@@ -56,8 +56,7 @@ impl Kernel {
 
 fn named(name: &str, arguments: &[DataType]) -> Result<Function> {
     Function::named(name, arguments).ok_or_else(|| {
-        let types: Vec<_> =
-            arguments.iter().map(|it| if it.is_string() { "text".into() } else { it.to_string() }).collect();
+        let types: Vec<_> = arguments.iter().map(crate::query::type_name).collect();
         plan_datafusion_err!("there is no aggregate {name}({})", types.join(", "))
     })
 }

@@ -74,3 +74,12 @@ pub(crate) fn register(context: &SessionContext) {
         context.register_udaf(AggregateUDF::new_from_impl(Kernel::new(name, aliases)));
     }
 }
+
+/// Adds the aggregates whose names the session does not have.
+pub(crate) fn register_missing(context: &SessionContext) {
+    let is_free = |name: &&str| datafusion::execution::FunctionRegistry::udaf(context, name).is_err();
+    for (name, aliases) in KERNELS.iter().filter(|(name, _)| is_free(name)) {
+        let aliases: Vec<_> = aliases.iter().copied().filter(is_free).collect();
+        context.register_udaf(AggregateUDF::new_from_impl(Kernel::new(name, &aliases)));
+    }
+}

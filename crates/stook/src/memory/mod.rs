@@ -7,6 +7,7 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use datafusion::error::Result;
 use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
@@ -35,6 +36,13 @@ pub(crate) fn default_limit() -> usize {
     let limits = group.map(|group| group.total_memory).into_iter().chain([system.total_memory()]);
     // A system that does not tell gives zero.
     limits.filter(|&bytes| bytes > 0).min().map_or(usize::MAX, |bytes| bytes as usize / 5 * 4)
+}
+
+/// The bytes of a size such as `512MB` or `4 GiB`, which must be at least 1 MB.
+pub fn parse_size(text: &str) -> crate::Result<usize> {
+    let size = text.parse::<ByteSize>().ok().filter(|size| *size >= ByteSize::mb(1));
+    size.map(|size| size.as_u64() as usize)
+        .ok_or_else(|| crate::Error::new("expected a size of at least 1MB, such as 512MB or 4GiB"))
 }
 
 /// The budget under a limit on the whole process, and as many of `threads` as it has room for.

@@ -1,7 +1,7 @@
 //! The operator, as DataFusion's planner and `EXPLAIN` see it.
 
 use std::fmt;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
@@ -21,6 +21,8 @@ use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
 use stook_core::{Aggregation, Merge};
 
 use super::run::Job;
+use crate::query::Control;
+use crate::rounds::Rounds;
 use crate::scan::ScanExec;
 
 type Phase1 = Shared<BoxFuture<'static, Result<Merge, Arc<DataFusionError>>>>;
@@ -31,9 +33,10 @@ pub(super) struct GroupByExec {
     job: Arc<Job>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
+    /// That of the first execution.
     aggregation: Aggregation,
     /// Started by whichever partition is executed first.
-    phase1: OnceLock<Phase1>,
+    phase1: Rounds<(Aggregation, Phase1)>,
     metrics: ExecutionPlanMetricsSet,
 }
 
@@ -53,7 +56,7 @@ impl GroupByExec {
             job,
             input,
             properties: Arc::new(properties),
-            phase1: OnceLock::new(),
+            phase1: Rounds::new(partitions),
             metrics: ExecutionPlanMetricsSet::new(),
         })
     }
@@ -109,15 +112,17 @@ impl ExecutionPlan for GroupByExec {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let metric = || MetricBuilder::new(&self.metrics);
-        let (job, aggregation) = (Arc::clone(&self.job), self.aggregation.clone());
-        let phase1 = self.phase1.get_or_init(|| {
+        let job = Arc::clone(&self.job);
+        let (aggregation, phase1) = self.phase1.join(partition, |round| {
+            let aggregation = if round == 0 { self.aggregation.clone() } else { job.start()? };
+            context.session_config().get_extension::<Control>().inspect(|control| control.add(&aggregation));
             let time = metric().subset_time("phase1_time", partition);
             let consume =
                 Arc::clone(&job).consume(aggregation.clone(), Arc::clone(&self.input), context, time);
-            consume.map_err(Arc::new).boxed().shared()
-        });
+            Ok((aggregation, consume.map_err(Arc::new).boxed().shared()))
+        })?;
         let (time, rows) = (metric().subset_time("phase2_time", partition), metric().output_rows(partition));
-        let batches = phase1.clone().map(move |merge| -> Result<_> {
+        let batches = phase1.map(move |merge| -> Result<_> {
             let merge = merge.map_err(DataFusionError::Shared)?;
             let totals = if partition == 0 && aggregation.metrics().rows == 0 {
                 job.empty_totals()?

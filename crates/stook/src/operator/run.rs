@@ -79,9 +79,8 @@ impl Job {
         context: Arc<TaskContext>,
         time: Time,
     ) -> Result<Merge> {
-        if let Some(scan) = input.downcast_ref::<ScanExec>() {
-            aggregation
-                .expect_rows(scan.rows().saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
+        if let Some(rows) = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows) {
+            aggregation.expect_rows(rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
         }
         let mut tasks = JoinSet::new();
         for source in sources(&input, &context, self.unchecked_text())? {

@@ -1,11 +1,11 @@
-//! The operator that reads files.
+//! The operator that reads a table.
 
 use std::fmt;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch};
-use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type};
+use arrow::array::{ArrayRef, AsArray};
+use arrow::datatypes::{ArrowPrimitiveType, Float32Type, Float64Type, SchemaRef};
+use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
@@ -19,48 +19,56 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties, StatisticsArgs,
 };
-use stook_scan::{Morsel, MorselReader, ParquetTable, ReadOptions};
 
-use super::FileTable;
+use super::{Batches, Pass, Rows};
 use crate::batch;
-use crate::error::external;
+use crate::query::Control;
+use crate::rounds::Rounds;
 
-#[derive(Debug)]
+/// Fewer rows than this are not worth another thread.
+const ROWS_PER_THREAD: usize = 1 << 16;
+
+/// Its partitions take work from one queue, so a slow thread holds no other up.
 pub(crate) struct ScanExec {
-    table: Arc<ParquetTable>,
-    columns: Arc<[usize]>,
-    morsels: Arc<[Morsel]>,
-    row_groups: usize,
+    rows: Arc<dyn Rows>,
+    passes: Rounds<Pass>,
+    control: Arc<Control>,
     properties: Arc<PlanProperties>,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl ScanExec {
-    pub fn new(
-        table: &FileTable,
-        columns: Vec<usize>,
-        row_groups: &[Morsel],
-        threads: usize,
-    ) -> Result<Self> {
-        let morsels = Morsel::split(row_groups, threads);
+    /// Under a small `limit`, one thread reads, so that the rows are the table's first.
+    pub(super) fn new(
+        rows: Arc<dyn Rows>,
+        schema: SchemaRef,
+        state: &dyn Session,
+        limit: Option<usize>,
+        has_many_files: bool,
+    ) -> Self {
+        let work = limit.or(rows.expected_rows().filter(|_| !has_many_files));
+        let partitions = work
+            .map_or(usize::MAX, |rows| rows.div_ceil(ROWS_PER_THREAD))
+            .clamp(1, state.config().target_partitions());
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(Arc::new(table.schema.project(&columns)?)),
-            Partitioning::UnknownPartitioning(threads.min(morsels.len()).max(1)),
+            EquivalenceProperties::new(schema),
+            Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Ok(Self {
-            table: Arc::clone(&table.files),
-            columns: columns.into(),
-            morsels: morsels.into(),
-            row_groups: row_groups.len(),
+        let control = state.config().get_extension::<Control>().unwrap_or_default();
+        control.expect_rows(rows.expected_rows());
+        Self {
+            rows,
+            control,
+            passes: Rounds::new(partitions),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
-        })
+        }
     }
 
-    pub fn rows(&self) -> usize {
-        self.morsels.iter().map(Morsel::rows).fold(0, usize::saturating_add)
+    pub fn expected_rows(&self) -> Option<usize> {
+        self.rows.expected_rows()
     }
 
     fn partitions(&self) -> usize {
@@ -68,47 +76,28 @@ impl ScanExec {
     }
 
     /// One source for each partition, whose columns keep the layouts that they were decoded in.
-    /// The sources take morsels from one queue, so a slow thread holds no other up.
-    pub fn sources(
-        &self,
-        unchecked_text: Option<usize>,
-    ) -> Vec<impl Iterator<Item = Result<RecordBatch>> + Send + use<>> {
-        let options = ReadOptions { unchecked_text, ..ReadOptions::default() };
-        let next = Arc::new(AtomicUsize::new(0));
-        let source = |partition| {
-            let next = Arc::clone(&next);
-            self.read(
-                partition,
-                options,
-                std::iter::repeat_with(move || next.fetch_add(1, Ordering::Relaxed)),
-            )
-        };
-        (0..self.partitions()).map(source).collect()
+    pub fn sources(&self, unchecked_text: Option<usize>) -> Vec<Batches> {
+        let pass = self.rows.pass(unchecked_text);
+        (0..self.partitions()).map(|partition| self.counted(partition, pass())).collect()
     }
 
-    fn read<I: Iterator<Item = usize> + Send>(
-        &self,
-        partition: usize,
-        options: ReadOptions,
-        mut turns: I,
-    ) -> impl Iterator<Item = Result<RecordBatch>> + Send + use<I> {
-        let (table, columns, morsels) =
-            (Arc::clone(&self.table), Arc::clone(&self.columns), Arc::clone(&self.morsels));
+    fn counted(&self, partition: usize, mut batches: Batches) -> Batches {
         let rows = MetricBuilder::new(&self.metrics).output_rows(partition);
-        let time = MetricBuilder::new(&self.metrics).elapsed_compute(partition);
-        let mut reader: Option<MorselReader> = None;
-        std::iter::from_fn(move || {
+        let (time, control) =
+            (MetricBuilder::new(&self.metrics).elapsed_compute(partition), Arc::clone(&self.control));
+        Box::new(std::iter::from_fn(move || {
             let _timer = time.timer();
-            loop {
-                if let Some(batch) = reader.as_mut().and_then(Iterator::next) {
-                    return Some(batch.inspect(|batch| rows.add(batch.num_rows())).map_err(external));
-                }
-                match table.read(morsels.get(turns.next()?)?, &columns, options) {
-                    Ok(opened) => reader = Some(opened),
-                    Err(error) => return Some(Err(external(error))),
-                }
-            }
-        })
+            Some(batches.next()?.and_then(|batch| {
+                rows.add(batch.num_rows());
+                control.count_rows(batch.num_rows()).map(|()| batch)
+            }))
+        }))
+    }
+}
+
+impl fmt::Debug for ScanExec {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.fmt_as(DisplayFormatType::Default, f)
     }
 }
 
@@ -129,13 +118,7 @@ impl DisplayAs for ScanExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         let schema = self.schema();
         let columns: Vec<_> = schema.fields.iter().map(|field| field.name().as_str()).collect();
-        let (read, all) = (self.row_groups, self.table.row_groups().len());
-        write!(
-            f,
-            "StookScan: columns=[{}], row_groups={read} of {all}, morsels={}",
-            columns.join(", "),
-            self.morsels.len()
-        )
+        write!(f, "StookScan: columns=[{}], {}", columns.join(", "), self.rows.describe())
     }
 }
 
@@ -165,16 +148,15 @@ impl ExecutionPlan for ScanExec {
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();
-        let batches = self
-            .read(partition, ReadOptions::default(), (partition..).step_by(self.partitions()))
-            .map(move |batch| {
-                let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
-                batch::conformed(
-                    &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),
-                    batch.num_rows(),
-                    &schema,
-                )
-            });
+        let pass = self.passes.join(partition, |_| Ok(self.rows.pass(None)))?;
+        let batches = self.counted(partition, pass()).map(move |batch| {
+            let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
+            batch::conformed(
+                &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),
+                batch.num_rows(),
+                &schema,
+            )
+        });
         Ok(make_cooperative(Box::pin(RecordBatchStreamAdapter::new(
             self.schema(),
             futures::stream::iter(batches),
@@ -190,8 +172,8 @@ impl ExecutionPlan for ScanExec {
         _: &[Arc<Statistics>],
         args: &StatisticsArgs,
     ) -> Result<Arc<Statistics>> {
-        let rows = self.rows();
-        let share = if args.partition().is_some() { rows / self.partitions() } else { rows };
-        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(Precision::Inexact(share))))
+        let parts = if args.partition().is_some() { self.partitions() } else { 1 };
+        let rows = self.expected_rows().map_or(Precision::Absent, |rows| Precision::Inexact(rows / parts));
+        Ok(Arc::new(Statistics::new_unknown(&self.schema()).with_num_rows(rows)))
     }
 }

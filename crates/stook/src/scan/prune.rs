@@ -1,58 +1,74 @@
-//! Skips the row groups whose statistics show that no row can pass the filters.
+//! Skips the files whose paths, and the row groups whose statistics, show that no row can pass the filters.
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, UInt64Array};
-use datafusion::catalog::Session;
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, UInt64Array};
+use arrow::datatypes::SchemaRef;
+use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::pruning::PruningStatistics;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
-use stook_scan::{ColumnStatistics, Morsel};
+use stook_scan::{ColumnStatistics, Prune, RowGroups};
 
-use super::FileTable;
+use super::files::FileTable;
+use crate::batch;
 use crate::functions::Scalar;
 
-/// The row groups that may hold a wanted row.
-pub(super) fn row_groups(table: &FileTable, filters: &[Expr], state: &dyn Session) -> Vec<Morsel> {
-    let all = table.files.row_groups();
-    match may_match(table, filters, state) {
-        Some(keep) => {
-            all.iter().zip(keep).filter(|(_, keep)| *keep).map(|(morsel, _)| morsel.clone()).collect()
-        }
-        None => all.to_vec(),
-    }
+/// The numbers of the files that may hold a wanted row. A filter that fails here skips nothing. If
+/// it is at fault, the rows say so.
+pub(super) fn files(table: &FileTable, filters: &[Expr], state: &dyn Session) -> Vec<usize> {
+    let (schema, count) = (table.schema(), table.table.files());
+    let of_paths: Vec<_> =
+        (0..schema.fields.len()).filter(|&column| table.columns.is_from_path(column)).collect();
+    let passes = |filter: &Expr| {
+        let values = of_paths
+            .iter()
+            .map(|&column| table.table.path_values(table.columns.schema().field(column).name()).cloned());
+        let schema = Arc::new(schema.project(&of_paths).ok()?);
+        let paths = batch::conformed(&values.collect::<Option<Vec<_>>>()?, count, &schema).ok()?;
+        let filter = state.create_physical_expr(filter.clone(), &DFSchema::try_from(schema).ok()?).ok()?;
+        filter.evaluate(&paths).ok()?.into_array(count).ok()?.as_boolean_opt().cloned()
+    };
+    let passing: Vec<_> =
+        filters.iter().filter(|it| !of_paths.is_empty() && !it.is_volatile()).filter_map(passes).collect();
+    (0..count)
+        .filter(|&file| passing.iter().all(|passes| passes.is_valid(file) && passes.value(file)))
+        .collect()
 }
 
-/// A filter that cannot be applied to statistics skips nothing. If it is at fault, the rows say so.
-fn may_match(table: &FileTable, filters: &[Expr], state: &dyn Session) -> Option<Vec<bool>> {
+/// A test of row groups, whose columns are those of `schema`.
+pub(super) fn row_groups(schema: &SchemaRef, filters: &[Expr], state: &dyn Session) -> Option<Prune> {
     let filter = conjunction(filters.iter().cloned())?;
     // A column's bounds hold no NaN, so they compare rightly as they are.
     let unwrap = |expr: Expr| match Scalar::Comparable.arguments_of(&expr) {
         Some([column @ Expr::Column(_)]) => Ok(Transformed::yes(column.clone())),
         _ => Ok(Transformed::no(expr)),
     };
-    let filter = filter.transform_up(unwrap).ok()?.data;
-    let filter =
-        state.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&table.schema)).ok()?).ok()?;
+    let (filter, schema) = (filter.transform_up(unwrap).ok()?.data, Arc::clone(schema));
+    let filter = state.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&schema)).ok()?).ok()?;
     let predicate =
-        PruningPredicateBuilder::new().with_file_schema(Arc::clone(&table.schema)).try_build(filter).ok()?;
-    predicate.prune(&Statistics { table, columns: RefCell::default() }).ok()
+        PruningPredicateBuilder::new().with_file_schema(Arc::clone(&schema)).try_build(filter).ok()?;
+    let prune = move |file: &dyn RowGroups| {
+        predicate.prune(&Statistics { file, schema: &schema, columns: RefCell::default() }).ok()
+    };
+    Some(Arc::new(prune))
 }
 
 struct Statistics<'a> {
-    table: &'a FileTable,
+    file: &'a dyn RowGroups,
+    schema: &'a SchemaRef,
     columns: RefCell<HashMap<usize, Option<ColumnStatistics>>>,
 }
 
 impl Statistics<'_> {
     fn of(&self, column: &Column) -> Option<ColumnStatistics> {
-        let index = self.table.schema.index_of(&column.name).ok()?;
-        self.columns.borrow_mut().entry(index).or_insert_with(|| self.table.files.statistics(index)).clone()
+        let index = self.schema.index_of(&column.name).ok()?;
+        self.columns.borrow_mut().entry(index).or_insert_with(|| self.file.statistics(index)).clone()
     }
 }
 
@@ -70,13 +86,11 @@ impl PruningStatistics for Statistics<'_> {
     }
 
     fn num_containers(&self) -> usize {
-        self.table.files.row_groups().len()
+        self.file.rows().len()
     }
 
     fn row_counts(&self) -> Option<ArrayRef> {
-        Some(Arc::new(UInt64Array::from_iter_values(
-            self.table.files.row_groups().iter().map(|morsel| morsel.rows() as u64),
-        )))
+        Some(Arc::new(UInt64Array::from(self.file.rows())))
     }
 
     fn contained(&self, _: &Column, _: &HashSet<ScalarValue>) -> Option<BooleanArray> {

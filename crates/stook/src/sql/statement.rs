@@ -3,15 +3,20 @@
 
 use std::collections::HashMap;
 
+use arrow::array::ArrayRef;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::sql::parser::{DFParserBuilder, Statement};
+use datafusion::sql::sqlparser::ast;
 use datafusion::sql::sqlparser::dialect::DuckDbDialect;
 use datafusion::sql::sqlparser::keywords::Keyword;
 use datafusion::sql::sqlparser::parser::ParserError;
-use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer};
+use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
+
+use super::CopyTo;
+use crate::scan::Catalog;
 
 const MAX_BRACKETS: usize = 64;
 const MAX_DEPTH: usize = 1000;
@@ -25,7 +30,7 @@ pub(crate) struct Spellings {
 }
 
 impl Spellings {
-    pub fn add_column(&mut self, name: &str) {
+    fn add_column(&mut self, name: &str) {
         self.others.insert(name.to_lowercase(), name.into());
     }
 
@@ -34,11 +39,30 @@ impl Spellings {
     }
 }
 
-pub(crate) async fn plan(sql: &str, state: &SessionState) -> Result<(LogicalPlan, Spellings)> {
+/// What is to be done with a plan.
+pub(crate) enum Action {
+    Run,
+    Describe,
+    Copy(CopyTo),
+}
+
+pub(crate) struct Planned {
+    pub plan: LogicalPlan,
+    pub action: Action,
+    pub spellings: Spellings,
+}
+
+pub(crate) async fn plan(
+    sql: &str,
+    parameters: &HashMap<String, ArrayRef>,
+    state: &SessionState,
+    catalog: &Catalog,
+) -> Result<Planned> {
     let dialect = DuckDbDialect {};
     let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     check_nesting(&tokens)?;
-    let spellings = lower_names(&mut tokens);
+    let action = take_action(&mut tokens)?;
+    let mut spellings = lower_names(&mut tokens);
     let mut statements = DFParserBuilder::new(with_filter_keywords(tokens))
         .with_recursion_limit(4 * MAX_BRACKETS)
         .with_dialect(&dialect)
@@ -52,12 +76,43 @@ pub(crate) async fn plan(sql: &str, state: &SessionState) -> Result<(LogicalPlan
         inner = &mut explain.statement;
     }
     if let Statement::Statement(query) = inner {
+        if !matches!(**query, ast::Statement::Prepare { .. }) {
+            super::syntax::bind_parameters(&mut **query, parameters)?;
+        }
         super::refusals::check_syntax(query)?;
+        super::syntax::name_tables(&mut **query, state, catalog)?;
         super::syntax::rewrite(&mut **query, state)?;
     }
     let plan = state.statement_to_plan(statement).await?;
     super::refusals::check_plan(&plan)?;
-    Ok((plan, spellings))
+    let plan = if let Action::Copy(copy) = &action { copy.arrange(plan)? } else { plan };
+    catalog.spellings().iter().for_each(|name| spellings.add_column(name));
+    Ok(Planned { plan, action, spellings })
+}
+
+/// Leaves the tokens of the query that the statement is about.
+fn take_action(tokens: &mut Vec<TokenWithSpan>) -> Result<Action> {
+    let keyword = |token: &TokenWithSpan| {
+        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
+    };
+    let mut words = (0..tokens.len()).filter(|&index| !matches!(tokens[index].token, Token::Whitespace(_)));
+    let (Some(first), Some(second)) = (words.next(), words.next()) else { return Ok(Action::Run) };
+    match keyword(&tokens[first]) {
+        Keyword::DESCRIBE | Keyword::DESC => {
+            let is_query = matches!(
+                keyword(&tokens[second]),
+                Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES
+            );
+            tokens[first].token =
+                if is_query { Token::Whitespace(Whitespace::Space) } else { Token::make_keyword("FROM") };
+            Ok(Action::Describe)
+        }
+        Keyword::COPY => {
+            tokens.drain(..second);
+            CopyTo::take(tokens).map(Action::Copy)
+        }
+        _ => Ok(Action::Run),
+    }
 }
 
 /// Puts in the WHERE that `FILTER (b)` leaves out.

@@ -32,8 +32,8 @@ use plain::Plain;
 /// Rows are skipped this many at a time, to bound the memory that it takes.
 const SKIP_ROWS: usize = 1 << 14;
 
-/// A batch of codes should take no more than this when they are replaced by their values.
-const EXPANDED_BYTES: usize = 32 << 20;
+/// A column of a batch should take no more than this, even once its codes are replaced by values.
+pub(super) const EXPANDED_BYTES: usize = 4 << 20;
 
 fn cut_short() -> Cause {
     "a page ends before its values do".into()
@@ -41,7 +41,7 @@ fn cut_short() -> Cause {
 
 /// The integer at the front of `bytes`, stored seven bits to a byte, and the bytes that it takes.
 #[inline(always)]
-fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+pub(super) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
     let length = 1 + bytes.iter().take(10).position(|&byte| byte < 0x80)?;
     Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f)), length))
 }
@@ -111,12 +111,22 @@ impl ChunkDecoder {
         }))
     }
 
+    /// The most rows that a batch should have, by the sizes of the values in reach.
+    pub fn most_rows(&self) -> usize {
+        match &self.page {
+            Some(DataPage { rows, values: Values::Plain(bytes), .. }) => {
+                1 + EXPANDED_BYTES / (1 + bytes.len() / rows.max(&1))
+            }
+            _ => self.most_rows,
+        }
+    }
+
     /// Moves to a page that has rows left.
     pub fn next(&mut self) -> Result<Next, Cause> {
         loop {
             match (self.page.as_ref().map_or(0, |page| page.rows), self.skip) {
                 (0, _) => {}
-                (rows, 0) => return Ok(Next::Rows(rows.min(self.most_rows))),
+                (rows, 0) => return Ok(Next::Rows(rows.min(self.most_rows()))),
                 (rows, skip) => {
                     self.skip -= self.read(rows.min(skip).min(SKIP_ROWS))?.len();
                     continue;

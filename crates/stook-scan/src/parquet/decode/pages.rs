@@ -13,7 +13,7 @@ use crate::parquet::source::Source;
 
 /// The first row and the offset of some pages of a file, by the offset of their chunk.
 ///
-/// A page is found only by reading every header before it. Each morsel of a large row group notes
+/// A page is found only by reading every header before it. Each part of a large row group notes
 /// where it started, so that the next goes on from there.
 #[derive(Debug, Default)]
 pub(crate) struct Landmarks(Mutex<BTreeMap<(u64, usize), u64>>);

@@ -7,7 +7,9 @@ mod distinct_on;
 mod expressions;
 mod grouping;
 mod joins;
+mod parameters;
 mod scope;
+mod tables;
 mod templates;
 mod tree;
 
@@ -16,10 +18,13 @@ use std::ops::ControlFlow;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::sql::sqlparser::ast::{
-    Expr, OrderByExpr, OrderByKind, Query, Select, SetExpr, VisitMut, VisitorMut, With,
+    Expr, OrderByExpr, OrderByKind, Query, Select, SelectFlavor, SelectItem, SetExpr, VisitMut, VisitorMut,
+    With,
 };
 
+pub(super) use parameters::bind_parameters;
 use scope::Scope;
+pub(super) use tables::name_tables;
 
 pub(super) fn rewrite(node: &mut impl VisitMut, state: &SessionState) -> Result<()> {
     Rewriter { scope: Scope { state, withs: Vec::new() } }.rewrite(node)
@@ -94,6 +99,11 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
+        // `FROM t` alone, which DataFusion would give no columns.
+        if select.projection.is_empty() {
+            select.projection.push(SelectItem::Wildcard(Default::default()));
+            select.flavor = SelectFlavor::Standard;
+        }
         columns::name_by_sql(select);
         ControlFlow::Continue(())
     }

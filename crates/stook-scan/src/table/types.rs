@@ -1,100 +1,14 @@
-//! Unites the columns of many files by name.
-
-use std::collections::{HashMap, HashSet};
-use std::path::Path;
-use std::sync::Arc;
+//! The types that a table gives its columns, and how they widen.
 
 use arrow::array::ArrayRef;
 use arrow::compute::{CastOptions, cast_with_options};
-use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType, Field, FieldRef, IntervalUnit, TimeUnit};
 
 use crate::error::Cause;
-use crate::{Error, Result};
-
-/// Gives a repeated name the suffix `_1`, `_2` and so on. Letter case does not tell names apart.
-#[derive(Debug, Default)]
-pub struct UniqueNames(HashMap<String, usize>);
-
-impl UniqueNames {
-    /// The name, or the first of its kind that is free.
-    pub fn take(&mut self, name: &str) -> String {
-        let mut unique = name.to_owned();
-        while self.0.contains_key(&unique.to_lowercase()) {
-            let repeats = self.0.entry(name.to_lowercase()).or_default();
-            *repeats += 1;
-            unique = format!("{name}_{repeats}");
-        }
-        self.0.insert(unique.to_lowercase(), 0);
-        unique
-    }
-}
-
-/// The columns of the files seen so far.
-#[derive(Debug, Default)]
-pub(crate) struct Union {
-    columns: Vec<Column>,
-    /// The columns that have each name, in any letter case. A file may repeat one.
-    by_name: HashMap<String, Vec<usize>>,
-}
-
-#[derive(Debug)]
-struct Column {
-    spelling: String,
-    data_type: DataType,
-    conflict: Option<Error>,
-}
-
-impl Union {
-    /// Adds a file's columns. Returns the position in the union of each.
-    pub fn add(&mut self, path: &Path, schema: &Schema) -> Vec<usize> {
-        let (mut positions, mut taken) = (vec![None; schema.fields.len()], HashSet::new());
-        // Names that are spelled alike are paired first.
-        for exactly in [true, false] {
-            for (field, position) in schema.fields.iter().zip(&mut positions).filter(|(_, it)| it.is_none()) {
-                let mut known = self.by_name.get(&field.name().to_lowercase()).into_iter().flatten().copied();
-                *position = known
-                    .find(|&it| (!exactly || self.columns[it].spelling == *field.name()) && taken.insert(it));
-            }
-        }
-        let place = |(field, position): (&FieldRef, Option<usize>)| {
-            let (spelling, found) = (field.name().clone(), table_type(field.data_type()));
-            let Some(position) = position else {
-                self.by_name.entry(spelling.to_lowercase()).or_default().push(self.columns.len());
-                self.columns.push(Column { spelling, data_type: found, conflict: None });
-                return self.columns.len() - 1;
-            };
-            let Column { data_type, conflict, .. } = &mut self.columns[position];
-            match common_type(data_type, &found) {
-                Some(common) => *data_type = common,
-                None => {
-                    conflict.get_or_insert(Error::TypeConflict {
-                        column: spelling,
-                        path: path.to_owned(),
-                        found,
-                        before: data_type.clone(),
-                    });
-                }
-            }
-            position
-        };
-        schema.fields.iter().zip(positions).map(place).collect()
-    }
-
-    /// The schema, and for each column the error that reading it is, if files disagree about it.
-    pub fn finish(self) -> (SchemaRef, Vec<Option<Error>>) {
-        let mut names = UniqueNames::default();
-        let (fields, conflicts): (Vec<_>, _) = (self.columns.into_iter())
-            .map(|Column { spelling, data_type, conflict }| {
-                (Field::new(names.take(&spelling), data_type, true), conflict)
-            })
-            .unzip();
-        (Arc::new(Schema::new(fields)), conflicts)
-    }
-}
 
 /// The type that a table gives a column, whatever layout its writer had in memory. Text takes the
 /// layout with no limit on a column's size.
-pub(crate) fn table_type(data_type: &DataType) -> DataType {
+pub fn table_type(data_type: &DataType) -> DataType {
     use DataType::*;
     match *data_type {
         Dictionary(_, ref values) => table_type(values),
@@ -114,7 +28,7 @@ pub(crate) fn table_type(data_type: &DataType) -> DataType {
 }
 
 /// The narrowest type that holds the values of both.
-fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
+pub(super) fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
     use DataType::*;
     let is_number = |data_type: &DataType| data_type.is_floating() || digits(data_type).is_some();
     Some(match (a, b) {

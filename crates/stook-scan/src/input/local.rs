@@ -1,4 +1,4 @@
-//! Finds the files that a path stands for.
+//! Finds the local files that a path stands for.
 
 use std::collections::BTreeSet;
 use std::io::ErrorKind;
@@ -21,11 +21,17 @@ const MARKERS: &[&str] = &[
     "_impala_insert_staging",
 ];
 
+pub(super) fn is_data(name: &str) -> bool {
+    !name.starts_with('.')
+        && !MARKERS.iter().any(|marker| name.starts_with(marker))
+        && !name.ends_with("_$folder$")
+}
+
 /// The data files of a file, a folder or a glob, in order of name.
 ///
 /// A folder stands for every file below it. Hidden files, and the markers that Hive and Spark
 /// leave beside their data, are passed over unless the path names them.
-pub fn find_files(path: &str) -> Result<Vec<PathBuf>> {
+pub(super) fn find_files(path: &str) -> Result<Vec<PathBuf>> {
     let mut files = BTreeSet::new();
     if Path::new(path).exists() {
         add_files(Path::new(path), &mut files)?;
@@ -53,13 +59,14 @@ fn matches(folder: &Path, part: &str) -> Result<Vec<PathBuf>> {
         let path = folder.join(part);
         return Ok(match path.try_exists() {
             Err(error) if error.kind() != ErrorKind::NotADirectory => {
-                return Err(Error::unreadable(&path, error));
+                return Err(Error::unreadable(path.display(), error));
             }
             exists => exists.unwrap_or(false).then_some(path).into_iter().collect(),
         });
     }
     let folder = if folder.as_os_str().is_empty() { Path::new(".") } else { folder };
-    let pattern = glob::Pattern::new(part).map_err(|error| Error::unreadable(&folder.join(part), error))?;
+    let pattern =
+        glob::Pattern::new(part).map_err(|error| Error::unreadable(folder.join(part).display(), error))?;
     let is_match = |entry: &DirEntry| match part {
         "**" => entry.file_type().is_dir(),
         _ => entry.depth() == 1 && pattern.matches(&entry.file_name().to_string_lossy()),
@@ -75,10 +82,8 @@ fn add_files(root: &Path, files: &mut BTreeSet<PathBuf>) -> Result<()> {
 }
 
 fn walk(root: &Path, depth: usize) -> Result<Vec<DirEntry>> {
-    let is_data =
-        |name: &str| !name.starts_with('.') && !MARKERS.iter().any(|marker| name.starts_with(marker));
     let entries = WalkDir::new(root).max_depth(depth).follow_links(true).into_iter();
     let entries =
         entries.filter_entry(|entry| entry.depth() == 0 || is_data(&entry.file_name().to_string_lossy()));
-    entries.collect::<Result<_, _>>().map_err(|error| Error::unreadable(root, error))
+    entries.collect::<Result<_, _>>().map_err(|error| Error::unreadable(root.display(), error))
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, AsArray, LargeStringArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
@@ -12,21 +12,30 @@ const OPTIONS: FormatOptions = FormatOptions::new().with_null("NULL").with_displ
 /// The values of one column.
 pub struct Cells<'a> {
     formatter: ArrayFormatter<'a>,
+    /// Present if the values are text already.
+    text: Option<&'a LargeStringArray>,
     nulls: Option<NullBuffer>,
 }
 
 impl<'a> Cells<'a> {
     pub fn of(batch: &'a RecordBatch) -> Result<Vec<Self>, ArrowError> {
-        let cells = |column: &'a arrow::array::ArrayRef| {
-            Ok(Self { formatter: ArrayFormatter::try_new(column, &OPTIONS)?, nulls: column.logical_nulls() })
+        let cells = |column: &'a ArrayRef| {
+            Ok(Self {
+                formatter: ArrayFormatter::try_new(column, &OPTIONS)?,
+                text: column.as_string_opt(),
+                nulls: column.logical_nulls(),
+            })
         };
         batch.columns().iter().map(cells).collect()
     }
 
     /// The text of a row's value, written into `buffer`, or nothing for NULL.
-    pub fn get<'b>(&self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>, ArrowError> {
+    pub fn get<'b>(&'b self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>, ArrowError> {
         if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
             return Ok(None);
+        }
+        if let Some(text) = self.text {
+            return Ok(Some(text.value(row)));
         }
         buffer.clear();
         self.formatter.value(row).write(buffer)?;
@@ -34,10 +43,19 @@ impl<'a> Cells<'a> {
     }
 }
 
+pub(crate) fn is_command(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// A batch's rows as people read them.
+pub(crate) fn printable_rows(batch: &RecordBatch) -> Result<Vec<Vec<String>>, ArrowError> {
+    let (columns, mut buffer) = (Cells::of(batch)?, String::new());
+    let mut cell = |cells: &Cells, row| Ok(printable(cells.get(row, &mut buffer)?.unwrap_or("NULL")).into());
+    (0..batch.num_rows()).map(|row| columns.iter().map(|cells| cell(cells, row)).collect()).collect()
+}
+
 /// Spells out the characters that a terminal would obey, or that would reorder a line.
 pub fn printable(text: &str) -> Cow<'_, str> {
-    let is_command =
-        |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     if !text.contains(is_command) {
         return text.into();
     }

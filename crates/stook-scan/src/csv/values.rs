@@ -1,0 +1,233 @@
+//! Turns a column's fields into an Arrow array.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use arrow::array::*;
+use arrow::buffer::OffsetBuffer;
+use arrow::compute::cast;
+use arrow::datatypes::*;
+
+use super::fields::{Fields, value_of};
+use crate::CsvOptions;
+use crate::error::Cause;
+use crate::text::{self, Formats, Kind, Order, Spellings, Style, is_missing, short_number};
+
+/// A short value is copied as a block of this size, which the next overwrites in part.
+const BLOCK: usize = 32;
+const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
+
+/// One column of a block.
+#[derive(Clone, Copy)]
+pub(super) struct Values<'a> {
+    pub fields: &'a Fields<'a>,
+    pub column: usize,
+    pub options: &'a CsvOptions,
+}
+
+pub(super) fn formats(options: &CsvOptions) -> Formats<'_> {
+    Formats { date: options.date_format.as_deref(), timestamp: options.timestamp_format.as_deref() }
+}
+
+impl<'a> Values<'a> {
+    /// A field's value, unless it is NULL in a column of any type.
+    #[inline]
+    fn at(self, (before, end): (usize, usize)) -> Option<Cow<'a, [u8]>> {
+        let (value, is_quoted) = value_of(self.fields.bytes, before, end, self.fields.framing);
+        let is_null = match &self.options.nulls {
+            None => value.is_empty(),
+            Some(nulls) => nulls.iter().any(|null| null.as_bytes() == &*value),
+        };
+        (is_quoted || !is_null).then_some(value)
+    }
+
+    pub fn iter(self) -> impl Iterator<Item = Option<Cow<'a, [u8]>>> {
+        self.fields.bounds(self.column).map(move |bounds| self.at(bounds))
+    }
+
+    /// Takes the values into `spellings`. Returns the first row that changed their kind.
+    pub fn examine(self, spellings: &mut Spellings, kind: Kind) -> Option<usize> {
+        let (formats, mut first) = (formats(self.options), None);
+        for (row, value) in self.iter().enumerate() {
+            value.inspect(|value| spellings.see(value, &formats));
+            first = first.or((!spellings.allows(kind)).then_some(row));
+        }
+        first
+    }
+
+    /// The column as `kind` reads it, unless a value does not fit.
+    pub fn parse(self, kind: Kind) -> Option<ArrayRef> {
+        let (bytes, formats, data_type) = (self.fields.bytes, &formats(self.options), kind.data_type());
+        // A number that stands for NULL must not be taken on sight.
+        let is_quick = self.options.nulls.is_none();
+        let short = |before: usize, end: usize| {
+            let end = end - usize::from(bytes[end - 1] == b'\r' && bytes[end] == b'\n' && end > before + 1);
+            short_number(bytes, before + 1, end).filter(|_| is_quick)
+        };
+        let as_integer = |value: &[u8]| kind.parse_integer(value, formats);
+        Some(match kind {
+            Kind::Empty => self
+                .iter()
+                .all(|value| value.is_none())
+                .then(|| new_null_array(&data_type, self.fields.rows))?,
+            Kind::Missing => self.iter().flatten().all(|value| is_missing(&value)).then(|| self.text())?,
+            Kind::Text => self.text(),
+            Kind::Boolean => {
+                let bytes = self.numbers::<UInt8Type>(
+                    DataType::UInt8,
+                    |_, _| None,
+                    |it| text::boolean(it).map(u8::from),
+                )?;
+                cast(&bytes, &data_type).ok()?
+            }
+            Kind::Integer => {
+                let quick = |before, end| match short(before, end)? {
+                    (is_negative, digits, None) => Some(i64::from(digits) * (1 - 2 * i64::from(is_negative))),
+                    _ => None,
+                };
+                self.numbers::<Int64Type>(data_type, quick, as_integer)?
+            }
+            Kind::Float => {
+                // Both numbers are exact, so their quotient is the nearest double.
+                let quick = |before, end| {
+                    let (is_negative, digits, places) = short(before, end)?;
+                    let size = f64::from(digits) / POWERS_OF_TEN[places.unwrap_or(0) as usize % 8];
+                    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
+                };
+                self.numbers::<Float64Type>(data_type, quick, text::float)?
+            }
+            Kind::GroupedFloat | Kind::CommaFloat => {
+                self.numbers::<Float64Type>(data_type, |_, _| None, |it| kind.parse_float(it))?
+            }
+            Kind::GroupedInteger => self.numbers::<Int64Type>(data_type, |_, _| None, as_integer)?,
+            Kind::HugeInteger => self.numbers::<Decimal128Type>(data_type, |_, _| None, text::integer)?,
+            Kind::Date(order) => {
+                self.numbers::<Date32Type>(data_type, |_, _| None, |it| text::date(it, order, formats))?
+            }
+            Kind::Timestamp(_) | Kind::Instant => {
+                self.numbers::<TimestampMicrosecondType>(data_type, |_, _| None, as_integer)?
+            }
+            Kind::Time => self.numbers::<Time64MicrosecondType>(data_type, |_, _| None, as_integer)?,
+        })
+    }
+
+    /// `quick` is tried on each field's bounds first. `parse` gets values with no space around them.
+    #[inline(never)]
+    fn numbers<T: ArrowPrimitiveType>(
+        self,
+        data_type: DataType,
+        quick: impl Fn(usize, usize) -> Option<T::Native>,
+        parse: impl Fn(&[u8]) -> Option<T::Native>,
+    ) -> Option<ArrayRef> {
+        let (mut values, mut nulls) =
+            (vec![T::Native::default(); self.fields.rows], NullBufferBuilder::new(self.fields.rows));
+        for (row, (slot, (before, end))) in values.iter_mut().zip(self.fields.bounds(self.column)).enumerate()
+        {
+            if let Some(value) = quick(before, end) {
+                *slot = value;
+                continue;
+            }
+            let value = self.at((before, end));
+            match value.as_ref().and_then(|value| parse(value.trim_ascii())) {
+                Some(value) => *slot = value,
+                None if value.is_none_or(|value| is_missing(&value)) => add_null(&mut nulls, row),
+                None => return None,
+            }
+        }
+        nulls.append_n_non_nulls(values.len() - nulls.len());
+        Some(Arc::new(PrimitiveArray::<T>::new(values.into(), nulls.finish()).with_data_type(data_type)))
+    }
+
+    #[inline(never)]
+    fn text(self) -> ArrayRef {
+        let Fields { bytes, rows, is_bare, .. } = *self.fields;
+        let most: usize = self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum();
+        let (mut text, mut offsets, mut nulls) =
+            (vec![0; most + BLOCK], vec![0_i64; rows + 1], NullBufferBuilder::new(rows));
+        let (mut filled, is_bare) = (0, is_bare && self.options.nulls.is_none());
+        for (row, (offset, (before, end))) in
+            offsets[1..].iter_mut().zip(self.fields.bounds(self.column)).enumerate()
+        {
+            let length = end - before - 1;
+            if is_bare && (1..=BLOCK).contains(&length) {
+                text[filled..][..BLOCK].copy_from_slice(&bytes[before + 1..][..BLOCK]);
+                filled += length;
+            } else if let Some(value) = self.at((before, end)) {
+                text[filled..][..value.len()].copy_from_slice(&value);
+                filled += value.len();
+            } else {
+                add_null(&mut nulls, row);
+            }
+            *offset = filled as i64;
+        }
+        text.truncate(filled);
+        nulls.append_n_non_nulls(rows - nulls.len());
+        // SAFETY: the offsets rise from zero to the text's length. `Fields` holds only rows of
+        // UTF-8, and they are cut only beside ASCII bytes, so each value is UTF-8 too.
+        Arc::new(unsafe {
+            LargeStringArray::new_unchecked(
+                OffsetBuffer::new_unchecked(offsets.into()),
+                text.into(),
+                nulls.finish(),
+            )
+        })
+    }
+
+    /// The column as a type that the user gave, and the rows that do not fit it. A BLOB is hex digits.
+    pub fn convert(self, data_type: &DataType) -> Result<(ArrayRef, Vec<usize>), Cause> {
+        let (formats, is_comma) = (formats(self.options), self.options.decimal_separator == Some(b','));
+        let order = if formats.date.or(formats.timestamp).is_some() { Order::Given } else { Order::Neither };
+        let likely = match data_type {
+            text if text.is_string() => Some(Kind::Text),
+            DataType::Date32 => Some(Kind::Date(order)),
+            DataType::Timestamp(_, None) => Some(Kind::Timestamp(order)),
+            DataType::Float64 if !is_comma => Some(Kind::Float),
+            integer if integer.is_integer() => Some(Kind::Integer),
+            _ => None,
+        };
+        if let Some(parsed) = likely.and_then(|kind| self.parse(kind))
+            && let Ok(column) = cast(&parsed, data_type)
+            && column.null_count() == parsed.null_count()
+        {
+            return Ok((column, Vec::new()));
+        }
+        if data_type.is_binary() {
+            let byte = |digits: &[u8]| {
+                u8::from_str_radix(str::from_utf8(digits).ok().filter(|it| it.len() == 2)?, 16).ok()
+            };
+            let bytes = |value: Option<Cow<[u8]>>| value?.chunks(2).map(byte).collect::<Option<Vec<_>>>();
+            let column: LargeBinaryArray = self.iter().map(bytes).collect();
+            let misfits =
+                self.iter().enumerate().filter(|(row, value)| value.is_some() && column.is_null(*row));
+            return Ok((Arc::new(column.clone()), misfits.map(|it| it.0).collect()));
+        }
+        // Arrow's casts take the plain spellings, among them those with leading zeros.
+        let plain = |value: Cow<[u8]>| {
+            let value = value.trim_ascii();
+            let moment = || match data_type {
+                DataType::Date32 => Some(i64::from(text::date(value, order, &formats)?) * 86_400_000_000),
+                DataType::Timestamp(_, None) => text::timestamp(value, order, &formats),
+                _ => None,
+            };
+            let style = if is_comma { Style::Comma } else { Style::Point };
+            let is_grouped = data_type.is_numeric() && self.options.decimal_separator.is_some();
+            match moment().and_then(chrono::DateTime::from_timestamp_micros) {
+                Some(moment) => moment.naive_utc().to_string(),
+                None if is_grouped => {
+                    String::from_utf8_lossy(&text::ungrouped(value, style).unwrap_or(b"?".into())).into()
+                }
+                None => String::from_utf8_lossy(value).into(),
+            }
+        };
+        let text: LargeStringArray =
+            self.iter().map(|value| value.filter(|it| !is_missing(it)).map(plain)).collect();
+        let column = cast(&text, data_type)?;
+        let misfits = (0..text.len()).filter(|&row| column.is_null(row) && text.is_valid(row)).collect();
+        Ok((column, misfits))
+    }
+}
+
+fn add_null(nulls: &mut NullBufferBuilder, row: usize) {
+    nulls.append_n_non_nulls(row - nulls.len());
+    nulls.append_null();
+}

@@ -1,0 +1,87 @@
+//! Numbers as text. A spelling that only an identifier would have, such as `007` or `+47`, is none.
+
+/// What stands before a number's fraction. The other of the two may group its thousands.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Style {
+    Point,
+    Comma,
+}
+
+fn unsigned(text: &[u8]) -> &[u8] {
+    if let [b'-' | b'+', rest @ ..] = text { rest } else { text }
+}
+
+fn has_leading_zero(digits: &[u8]) -> bool {
+    matches!(digits, [b'0', b'0'..=b'9', ..])
+}
+
+/// An integer of up to 38 digits.
+pub(crate) fn integer(text: &[u8]) -> Option<i128> {
+    let digits = text.strip_prefix(b"-").unwrap_or(text);
+    if has_leading_zero(digits) || !(1..=38).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit)
+    {
+        return None;
+    }
+    let part = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
+    let (high, low) = digits.split_at(digits.len().saturating_sub(19));
+    let value = i128::from(part(high)) * 10_i128.pow(19) + i128::from(part(low));
+    Some(if digits.len() < text.len() { -value } else { value })
+}
+
+/// Any number. An integer counts only if a double holds it exactly, so that no two become one.
+pub(crate) fn float(text: &[u8]) -> Option<f64> {
+    let digits = unsigned(text);
+    if digits.iter().all(u8::is_ascii_digit) {
+        return integer(text).filter(|&it| it as f64 as i128 == it).map(|it| it as f64);
+    }
+    let value: f64 = fast_float2::parse(text).ok().filter(|_| !has_leading_zero(digits))?;
+    (value.is_finite() || digits[0].is_ascii_alphabetic()).then_some(value)
+}
+
+/// A number in the plain spelling, if its thousands are grouped rightly or not at all.
+pub(crate) fn ungrouped(text: &[u8], style: Style) -> Option<Vec<u8>> {
+    let (point, grouper) = if style == Style::Point { (b'.', ',') } else { (b',', '.') };
+    let (digits, at_point) = (unsigned(text), |byte: &u8| *byte == point);
+    let (whole, fraction) = digits.split_at(digits.iter().position(at_point).unwrap_or(digits.len()));
+    let groups: Vec<_> = str::from_utf8(whole).ok()?.split([grouper, '\u{a0}', '\u{202f}']).collect();
+    let is_grouped = (1..=3).contains(&groups[0].len())
+        && !groups[0].starts_with('0')
+        && groups[1..].iter().all(|group| group.len() == 3);
+    let fraction = fraction.iter().map(|byte| if at_point(byte) { b'.' } else { *byte });
+    let sign = text[..text.len() - digits.len()].iter().copied();
+    (groups.len() == 1 || is_grouped)
+        .then(|| sign.chain(groups.concat().into_bytes()).chain(fraction).collect())
+}
+
+/// A number of up to eight digits, or seven and a point, as its sign, its digits and how many follow
+/// the point. `bytes` has at least eight bytes before `end`.
+///
+/// The last eight bytes are handled as one word, with no branch on their values but the last.
+#[inline(always)]
+pub(crate) fn short_number(bytes: &[u8], start: usize, end: usize) -> Option<(bool, u32, Option<u32>)> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let is_negative = bytes[start] == b'-';
+    let length = (end - start).wrapping_sub(is_negative.into());
+    if !(1..=8).contains(&length) {
+        return None;
+    }
+    let unused = 64 - 8 * length as u32;
+    let word = u64::from_le_bytes(*bytes[..end].last_chunk()?) ^ (ONES * u64::from(b'0'));
+    let (word, from_first) = (word >> unused << unused, word >> unused);
+    let others = (((word & (ONES * 0x7f)) + ONES * 0x76) | word) & (ONES * 0x80);
+    // With no point, `at_point` is zero and nothing moves.
+    let at_point = (others & others.wrapping_neg()) >> 7;
+    let before = at_point.wrapping_sub(u64::from(at_point != 0));
+    let is_point = word & at_point.wrapping_mul(0xff) == at_point * u64::from(b'.' ^ b'0');
+    let (first, second) = (from_first & 0xff, from_first >> 8 & 0xff);
+    let starts_well = (first < 10) & ((first != 0) | (length == 1) | (second >= 10));
+    if !(is_point & starts_well & (others == at_point << 7)) {
+        return None;
+    }
+    let digits = word & !(before | at_point.wrapping_mul(0xff)) | (word & before) << 8;
+    // Neighbours are joined into pairs, the pairs into fours, and those into the number.
+    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
+    let number = (fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as u32;
+    Some((is_negative, number, (at_point != 0).then_some(at_point.leading_zeros() / 8)))
+}

@@ -1,0 +1,120 @@
+"""JSON Lines, Arrow and ORC files, and tables of many files."""
+
+import datetime as dt
+import gzip
+import json
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.orc
+import pyarrow.parquet as pq
+import pytest
+from command import fails, query, rows, run
+
+TABLE = pa.table(
+    {
+        "k": ["a", "b", None, "a"] * 20_000,
+        "n": [1, 2, 3, None] * 20_000,
+        "price": pa.array([Decimal("1.25")] * 80_000, pa.decimal128(7, 2)),
+        "until": pa.array([dt.datetime(2200, 12, 31)] * 80_000, pa.timestamp("us")),
+    }
+)
+
+
+def write_ipc(new, **options):
+    def write(table, path):
+        table = table.set_column(0, "k", table["k"].dictionary_encode())
+        with new(path, table.schema, options=pa.ipc.IpcWriteOptions(**options)) as writer:
+            writer.write_table(table, 50_000)
+
+    return write
+
+
+def json_lines(objects):
+    return "".join(json.dumps(it, default=str) + "\n" for it in objects).encode()
+
+
+WRITERS = {
+    "arrow file": write_ipc(pa.ipc.new_file, compression="lz4"),
+    "arrow stream": write_ipc(pa.ipc.new_stream, compression="zstd"),
+    "orc": lambda table, path: pa.orc.write_table(table, path, compression="zlib", stripe_size=1024),
+    "parquet": pq.write_table,
+    "json": lambda table, path: path.write_bytes(gzip.compress(json_lines(table.to_pylist()))),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_each_format_is_known_by_its_content(writer, tmp_path):
+    path = tmp_path / "000000_0"
+    WRITERS[writer](TABLE, path)
+    sql = "SELECT max(until), sum(price::DECIMAL(7,2)), sum(n), k FROM t GROUP BY k ORDER BY k"
+    until = dt.datetime(2200, 12, 31)
+    expected = [(until, 50_000, 20_000, "a"), (until, 25_000, 40_000, "b"), (until, 25_000, 60_000, None)]
+    assert rows(query(sql, f"--table=t={path}")) == expected
+    assert rows(query(sql, "--table=t=stdin", input=path.read_bytes())) == expected
+    assert rows(query(f"SELECT count(*) FROM '{path}'")) == [(80_000,)]
+    path.write_bytes(path.read_bytes()[:-30])
+    assert f"cannot read '{path}'" in fails(sql, f"--table=t={path}")
+
+
+def test_orc_text_of_fixed_length_loses_its_padding(tmp_path):
+    """pyarrow writes only STRING, so the types in the footer are changed to CHAR and VARCHAR."""
+    pa.orc.write_table(pa.table({"c": ["ab  ", "ab"], "v": ["ab  ", "ab"]}), tmp_path / "t.orc")
+    whole, string_type = (tmp_path / "t.orc").read_bytes(), b"\x08\x07\x20\x00"
+    assert whole.count(string_type) == 2
+    changed = whole.replace(string_type, b"\x08\x11\x20\x04", 1).replace(string_type, b"\x08\x10\x20\x04")
+    (tmp_path / "t.orc").write_bytes(changed)
+    assert rows(query(f"SELECT count(DISTINCT c), count(DISTINCT v) FROM '{tmp_path}/t.orc'")) == [(1, 2)]
+
+
+def test_json_types_fit_all_lines(tmp_path):
+    early = {"n": 1, "id": 2**53 + 1, "mixed": 1, "o": {"a": 1}, "odd": 1}
+    late = {"N": 0.5, "id": 2**64 + 1, "mixed": "x", "o": {"b": [True]}, "new": 7, "odd": []}
+    (tmp_path / "a.jsonl").write_bytes(json_lines([early] * 50_000))
+    (tmp_path / "b.jsonl").write_bytes(json_lines([{"new": None}] * 50_000 + [late]))
+    sql = f"SELECT sum(n), min(id), max(id), max(mixed), count(o.b), sum(new) FROM '{tmp_path}'"
+    assert rows(query(sql)) == [(50_000.5, 2**53 + 1, 2**64 + 1, "x", 1, 7)]
+    assert "column 'odd' mixes lists" in fails(f"SELECT count(odd) FROM '{tmp_path}'")
+
+
+def test_a_bad_line_of_json_is_named_or_counted(tmp_path):
+    (tmp_path / "a.json").write_text('{"n": 1}\n\n{"n": "x", }\n{"n": 2}\n')
+    assert "line 3: trailing comma" in fails(f"SELECT sum(n) FROM '{tmp_path}'")
+    done = run(f"SELECT sum(n) FROM read_json('{tmp_path}', ignore_errors = true)")
+    assert done.stdout == b"sum(n)\n3\n" and b"skipped 1 bad row; the first is at line 3" in done.stderr
+    (tmp_path / "a.json").write_text('[\n{"n": 1}\n]')
+    assert "JSON Lines" in fails(f"SELECT sum(n) FROM '{tmp_path}'")
+
+
+@pytest.mark.parametrize("kind", ["parquet", "csv"])
+def test_hive_folders_are_columns_and_filters_skip_them(kind, tmp_path):
+    table = pa.table({"city": ["a/b c", "x=y", None], "year": [2023, 2024, 2024], "v": [1, 2, 4]})
+    layout = {"partitioning": ["city", "year"], "partitioning_flavor": "hive", "basename_template": "00{i}_0"}
+    ds.write_dataset(table, tmp_path, format=kind, **layout)
+    for marker in ["_SUCCESS", ".000_0.crc"]:
+        (tmp_path / marker).write_text("no data")
+    assert rows(query(f"SELECT city, year, v FROM '{tmp_path}' ORDER BY v")) == rows(table)
+    next(tmp_path.glob("*/year=2023/*")).write_bytes(b"\xff damaged")
+    assert rows(query(f"SELECT sum(v) FROM '{tmp_path}' WHERE year + 1 > 2024")) == [(6,)]
+    assert "year=2023" in fails(f"SELECT sum(v) FROM '{tmp_path}'")
+
+
+def test_a_list_of_paths_can_be_grouped_by_file(tmp_path):
+    for name, text in [("a", "k,v\nx,1\n"), ("b", "V;extra;k\n2.5;y;x\n"), ("c", "")]:
+        (tmp_path / f"{name}.csv").write_text(text)
+    files = "read_csv(['a.csv', '[bc].csv'], filename = true)"
+    result = query(f"SELECT filename, sum(v), count(extra) FROM {files} GROUP BY 1 ORDER BY 1", cwd=tmp_path)
+    assert rows(result) == [("a.csv", 1, 0), ("b.csv", 2.5, 1)]
+    assert "no file matches 'd.csv'" in fails("FROM read_csv(['a.csv', 'd.csv'])", cwd=tmp_path)
+    (tmp_path / "README").write_text("These are\nour files\n")
+    assert "none of the columns" in fails("SELECT count(*) FROM '.'", cwd=tmp_path)
+
+
+def test_files_outside_the_sample_may_drift(tmp_path):
+    for index in range(300):
+        columns = {7: {"v": [0.5]}, 9: {"v": [1], "rare": ["x"]}}.get(index, {"v": [1]})
+        pq.write_table(pa.table(columns), tmp_path / f"{index:03}")
+    assert rows(query(f"SELECT sum(v) FROM '{tmp_path}'")) == [(299.5,)]
+    assert rows(query(f"SELECT count(rare) FROM '{tmp_path}'")) == [(1,)]
+    assert query(f"FROM '{tmp_path}'").schema.names == ["v", "rare"]
