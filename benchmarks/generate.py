@@ -64,10 +64,32 @@ def visits(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
     )
 
 
+def web_log(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
+    """Visits with a unique id, a URL of about 50 bytes on a Zipf curve, and a phrase that is mostly empty."""
+    table, names, page = visits(rng, rows, total), town_names(), rng.zipf(1.05, rows) % total
+    parts = [
+        "https://www.",
+        names.take(page % TOWNS),
+        ".example/catalogue/item?id=",
+        pa.array(page).cast(pa.string()),
+    ]
+    columns = {
+        "event_id": rng.integers(-(2**63), 2**63, size=rows),
+        "ip": (table["user_id"].to_numpy() % (total // 10 + 1)).astype(np.int32),
+        "url": pc.binary_join_element_wise(*parts, ""),
+        "phrase": pc.if_else(rng.random(rows) < 0.15, names.take(rng.integers(TOWNS, size=rows)), ""),
+        "latency_ms": rng.lognormal(4, 1, rows).astype(np.int32),
+    }
+    return pa.table(
+        {"user_id": table["user_id"], "region": table["region"], "revenue": table["spent"], **columns}
+    )
+
+
 DATA_SETS = {
     "few_stations": DataSet(100_000_000, few_stations),
     "many_stations": DataSet(50_000_000, many_stations),
     "visits": DataSet(40_000_000, visits),
+    "web_log": DataSet(40_000_000, web_log),
 }
 
 

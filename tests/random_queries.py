@@ -25,7 +25,14 @@ KEYS = [
     "coalesce(word, 'none')",
     "CASE WHEN flag THEN word END",
 ]
-ARGUMENTS = [*NUMBERS, "small * 3 - 1", "price * price", "price + small", "small / 4", "CAST(price AS DOUBLE)"]
+ARGUMENTS = [
+    *NUMBERS,
+    "small * 3 - 1",
+    "price * price",
+    "price + small",
+    "small / 4",
+    "CAST(price AS DOUBLE)",
+]
 CONDITIONS = [
     "flag",
     "small > 3",

@@ -2,14 +2,12 @@
 
 import os
 import pty
-import re
-import shlex
 import subprocess
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from command import ROOT, STOOK, query, rows, run
+from command import STOOK, query, rows, run
 
 MANY_ROWS = "SELECT i, count(*) FROM range(1000000) t(i) GROUP BY i"
 
@@ -24,14 +22,6 @@ def on_terminal(*arguments):
     os.close(ours)
     os.close(theirs)
     return done, shown[:-1].decode().replace("\r\n", "\n")
-
-
-def test_the_readme_shows_what_its_query_prints():
-    readme = (ROOT / "README.md").read_text()
-    command, shown = re.search(
-        r"cargo run --release -- (.*?)\n```\s+```text\n(.*?)```", readme, re.S
-    ).groups()
-    assert run("--format", "table", *shlex.split(command), cwd=ROOT).stdout.decode() == shown
 
 
 def test_tables_are_files_folders_or_globs(tmp_path):

@@ -52,6 +52,8 @@ SAVED = {
     "all quoted": quoted('"'),
     "single quotes": quoted("'"),
     "titles": "Report,,\n,,\n" + CLEAN,
+    "title with a comma": "Sales, January\n" + CLEAN,
+    "facts above": "From,here\nTo,there\n\n" + CLEAN,
     "comments": "# Exported today\n# From: here\n\n" + CLEAN,
     "sep line": "sep=;\n" + replaced(",", ";"),
     "empty rows": replaced("20\n", "20\n\n  \n") + ",,\n,,\n\n",
@@ -143,6 +145,7 @@ def test_a_pipe_with_no_room_for_a_copy_fails_only_if_it_must_start_again():
     [
         ("01/02/2024", "dateformat = '%d/%m/%Y'", dt.date(2024, 2, 1)),
         ("01/02/2024 10:00", "dateformat = '%m/%d/%Y'", dt.datetime(2024, 1, 2, 10)),
+        ("24/01/31", "dateformat = '%y/%m/%d'", dt.date(2024, 1, 31)),
         ("1,234", "decimal_separator = ','", 1.234),
         ("1,234", "decimal_separator = '.'", 1234),
     ],
@@ -161,6 +164,10 @@ def test_two_readings_are_an_error_that_names_the_option(value, option, expected
         ("a;1\n", "delim = ';', header = false, names = ['s', 'm']", {"s": ["a"], "m": [1]}),
         ("a,1\nb,2\n", "", {"column0": ["a", "b"], "column1": [1, 2]}),
         ("a,0042\nb,2\n", "", {"column0": ["a", "b"], "column1": ["0042", "2"]}),
+        ("a,\nb,2\n", "", {"column0": ["a", "b"], "column1": [None, 2]}),
+        (",k\n0,a\n", "", {"column0": [0], "k": ["a"]}),
+        ("k,2023,2024\na,1,2\n", "", {"k": ["a"], "2023": [1], "2024": [2]}),
+        ("2023,2024\n2020,2022\n", "", {"column0": [2023, 2020], "column1": [2024, 2022]}),
         ("a,b\nc,d\n", "", {"a": ["c"], "b": ["d"]}),
         ("a,b\n", "header = false", {"column0": ["a"], "column1": ["b"]}),
         ("k,2020\na,1\n", "header = true", {"k": ["a"], "2020": [1]}),
@@ -212,13 +219,20 @@ def test_a_bad_row_is_named_or_counted(row, cause, before, file):
         (zstd(b"k,v\n" + b"a,1\n" * MANY)[:-4], "cut short"),
         ("k,v\na,1\n".encode("utf-16-le"), "encoding"),
         (b"PK\x03\x04" + bytes(40), "save it as CSV"),
-        (b"k,v\na,1\n" + b"b" * 17_500_000 + b",1", "line 3 is longer than the limit of 16 MiB"),
+        (b"k,v\na,1\n" + b"b" * 20_000_000 + b",1", "line 3 is longer than the limit of 16 MiB"),
         (b"k,v\na,1\nb,12 kg\n", "column 'v' is text, because of the value '12 kg'"),
+        (b"k,v\na,1\nk,v,w\n" + b"b,1,2\n" * 9, "line 3: it has 3 fields"),
+        (b"x,v\na,1\n\nk,u,w\n" + b"b,1,2\n" * 9, "line 4: it has 3 fields"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(content, cause, file):
     assert cause in fails(f"SELECT sum(v) FROM {file(content)}")
+
+
+def test_a_quote_that_takes_in_other_rows_is_not_skipped(file):
+    path = file('k,v\na,1\n"b,2\n' + "c,1\n" * MANY)
+    assert "line 3: a quote" in fails(f"SELECT count(*) FROM read_csv({path}, ignore_errors = true)")
 
 
 def test_lines_from_a_pipe_are_counted_as_uniq_would():
@@ -226,4 +240,6 @@ def test_lines_from_a_pipe_are_counted_as_uniq_would():
     sql = "SELECT column0, count(*) FROM stdin GROUP BY 1 ORDER BY 1"
     done = subprocess.run([STOOK, "--no-header", sql], input=lines, capture_output=True, text=True)
     assert done.stdout == 'column0,count(*)\n"a, c",1\nb,3\n,2\n'
-    assert rows(query("FROM read_csv('/dev/stdin', delim = ' ', names = ['k'])", input=b"a 1\n")) == [("a", 1)]
+    assert rows(query("FROM read_csv('/dev/stdin', delim = ' ', names = ['k'])", input=b"a 1\n")) == [
+        ("a", 1)
+    ]

@@ -118,3 +118,13 @@ def test_files_outside_the_sample_may_drift(tmp_path):
     assert rows(query(f"SELECT sum(v) FROM '{tmp_path}'")) == [(299.5,)]
     assert rows(query(f"SELECT count(rare) FROM '{tmp_path}'")) == [(1,)]
     assert query(f"FROM '{tmp_path}'").schema.names == ["v", "rare"]
+
+
+def test_keys_of_json_match_in_any_case_in_one_file_as_in_two(tmp_path):
+    for name, text in {"one/a": '{"id":1}\n{"ID":2}', "two/a": '{"id":1}', "two/b": '{"ID":2}'}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / f"{name}.jsonl").write_text(text)
+    for folder in ["one", "two"]:
+        assert rows(query(f"SELECT sum(id) FROM '{tmp_path / folder}'")) == [(3,)]
+    (tmp_path / "both.jsonl").write_text('{"e":1,"E":2}\n{"E":4}')
+    assert rows(query(f"FROM '{tmp_path}/both.jsonl'")) == [(1, 2), (None, 4)]

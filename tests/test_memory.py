@@ -24,7 +24,9 @@ linux = pytest.mark.skipif(not os.path.exists("/proc/self/fd"), reason="finds th
 @pytest.fixture(scope="module")
 def data(tmp_path_factory):
     path = tmp_path_factory.mktemp("memory") / "t.parquet"
-    columns = "i, hash(i) % 500000 AS k, i % 2 AS half, hash(i + 1) % 100000 / 8 AS x, md5((i // 2)::TEXT) AS s"
+    columns = (
+        "i, hash(i) % 500000 AS k, i % 2 AS half, hash(i + 1) % 100000 / 8 AS x, md5((i // 2)::TEXT) AS s"
+    )
     duckdb.sql(f"COPY (SELECT {columns} FROM range(1500000) t(i)) TO '{path}'")
     return path
 
@@ -71,7 +73,9 @@ def test_a_full_disk_is_an_error(tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (5_000_000, 5_000_000))
 
-    message = fails(ENDLESS, LIMIT, f"--temp-dir={tmp_path}", preexec_fn=limit_file_size, restore_signals=False)
+    message = fails(
+        ENDLESS, LIMIT, f"--temp-dir={tmp_path}", preexec_fn=limit_file_size, restore_signals=False
+    )
     assert f"cannot write a spill file in '{tmp_path}'" in message
 
 
@@ -104,7 +108,9 @@ def test_spill_files_are_private_and_go_with_the_process(stop, tmp_path):
 
 
 @linux
-@pytest.mark.parametrize("harm", [lambda file: file.write(b"\x55" * 4_000_000), lambda file: file.truncate(9)])
+@pytest.mark.parametrize(
+    "harm", [lambda file: file.write(b"\x55" * 4_000_000), lambda file: file.truncate(9)]
+)
 def test_a_damaged_spill_file_is_an_error_and_no_short_result(harm, tmp_path):
     # Nothing reads the result yet, so the query cannot end before the harm is done.
     with spilling(SPILLING.format(10**7), tmp_path) as (process, path):

@@ -54,7 +54,9 @@ def test_csv_reads_back_given_its_types(output, columns, tmp_path):
     pq.write_table(table, tmp_path / "t")
     written = run("--format", output, f"SELECT {columns} FROM '{tmp_path}/t'").stdout
     types = ["VARCHAR", "DOUBLE", "DECIMAL(9,2)", "TIMESTAMP", "BLOB"][: 5 if columns == "*" else 1]
-    assert query(f"FROM read_csv('/dev/stdin', types = {types})", input=written) == table.select(range(len(types)))
+    assert query(f"FROM read_csv('/dev/stdin', types = {types})", input=written) == table.select(
+        range(len(types))
+    )
 
 
 def test_json_keeps_nulls_and_names_what_it_has_no_number_for():
@@ -98,14 +100,16 @@ def test_a_file_is_replaced_only_when_the_result_is_whole(tmp_path):
 def test_copy_writes_files_and_partitions(tmp_path):
     assert rows(query(f"COPY (SELECT 1 AS n) TO '{tmp_path}/a.csv.gz' (HEADER, DELIMITER ',');")) == [(1,)]
     assert gzip.decompress((tmp_path / "a.csv.gz").read_bytes()) == b"n\n1\n"
-    source = "SELECT ['../x', 'NULL', NULL, 'a=b c'][i % 4 + 1] AS Key, i % 2 AS odd, i FROM range(90000) t(i)"
+    source = (
+        "SELECT ['../x', 'NULL', NULL, 'a=b c'][i % 4 + 1] AS Key, i % 2 AS odd, i FROM range(90000) t(i)"
+    )
     copy = f"COPY ({source}) TO '{tmp_path}/lake' (FORMAT parquet, PARTITION_BY (key, odd)"
     assert rows(query(copy + ")")) == [(90000,)]
     assert "OVERWRITE" in fails(copy + ")")
     assert rows(query(copy + ", OVERWRITE)")) == [(90000,)]
-    assert query(f"SELECT key, odd, i FROM '{tmp_path}/lake' ORDER BY i") == query(source + " ORDER BY i").cast(
-        pa.schema({"Key": pa.large_string(), "odd": pa.int64(), "i": pa.int64()})
-    )
+    assert query(f"SELECT key, odd, i FROM '{tmp_path}/lake' ORDER BY i") == query(
+        source + " ORDER BY i"
+    ).cast(pa.schema({"Key": pa.large_string(), "odd": pa.int64(), "i": pa.int64()}))
     assert sorted(path.name for path in tmp_path.iterdir()) == ["a.csv.gz", "lake"]
     assert len(list(tmp_path.glob("lake/Key=*/odd=*/*.parquet"))) == 4
 
@@ -118,7 +122,9 @@ def test_a_chart_has_bars_to_scale():
 
 
 def test_a_script_runs_in_order_and_its_errors_name_their_line(tmp_path):
-    script = "CREATE VIEW v AS SELECT 'é;' AS Word; -- a note; more\nSELECT word FROM v;\n\nSELECT wrod FROM v;"
+    script = (
+        "CREATE VIEW v AS SELECT 'é;' AS Word; -- a note; more\nSELECT word FROM v;\n\nSELECT wrod FROM v;"
+    )
     (tmp_path / "a.sql").write_text(script)
     done = run("-f", tmp_path / "a.sql")
     assert (done.returncode, done.stdout.decode()) == (1, "word\né;\n")
@@ -131,3 +137,15 @@ def test_a_script_runs_in_order_and_its_errors_name_their_line(tmp_path):
 
 def test_completions_come_from_the_options():
     assert b"--memory-limit" in run("--completions", "bash").stdout
+
+
+def test_a_view_does_not_trust_the_footer_of_a_file_that_was_replaced(tmp_path):
+    copy = f"COPY (SELECT {{}} AS v) TO '{tmp_path}/a.parquet'"
+    done = run(f"{copy.format(1)}; CREATE VIEW w AS FROM '{tmp_path}'; {copy.format(2)}; FROM w WHERE v = 2")
+    assert done.returncode == 1 and b"it changed after" in done.stderr
+
+
+def test_json_from_copy_reads_back_and_parquet_names_what_it_cannot_hold(tmp_path):
+    run(f"COPY (SELECT 1 AS a) TO '{tmp_path}/a.json'")
+    assert rows(query(f"FROM '{tmp_path}/a.json'")) == [(1,)]
+    assert "'span' is an INTERVAL" in fails("SELECT INTERVAL 1 DAY AS span", "-o", tmp_path / "a.parquet")

@@ -155,3 +155,8 @@ def test_the_package_brings_the_command_and_its_types():
     command = Path(sys.executable).with_name("stook")
     assert subprocess.check_output([command, "SELECT 1 AS n"]) == b"n\n1\n"
     assert all(Path(stook.__file__).with_name(name).exists() for name in ["py.typed", "_engine.pyi"])
+
+
+def test_polars_types_that_arrow_lacks():
+    frame = pl.DataFrame({"a": [None], "b": [[None]], "c": pl.Series([2**70], dtype=pl.Int128), "d": [[1.5]]})
+    assert rows(stook.sql("FROM t", t=frame).to_arrow()) == [(None, [None], 2**70, [1.5])]

@@ -40,8 +40,12 @@ class Result:
         frame = table.to_pandas()
         for index, column in enumerate(table.columns):
             # As floats, long integers would be rounded.
-            if column.null_count and (pyarrow.types.is_integer(column.type) or column.type == pyarrow.bool_()):
-                name = str(column.type).replace("bool", "boolean").replace("uint", "UInt").replace("int", "Int")
+            if column.null_count and (
+                pyarrow.types.is_integer(column.type) or column.type == pyarrow.bool_()
+            ):
+                name = (
+                    str(column.type).replace("bool", "boolean").replace("uint", "UInt").replace("int", "Int")
+                )
                 frame.isetitem(index, pandas.api.types.pandas_dtype(name).__from_arrow__(column))
         return frame
 

@@ -46,7 +46,19 @@ def _is(value: object, module: str, name: str) -> bool:
 
 def _stream(name: str, table: object) -> object:
     if _is(table, "polars", "LazyFrame"):
-        return sys.modules["polars"].LazyFrame.collect(table)
+        table = sys.modules["polars"].LazyFrame.collect(table)
+    if _is(table, "polars", "DataFrame"):
+        import polars
+
+        # Polars exports these types in forms that are not Arrow's.
+        return sys.modules["polars"].DataFrame.cast(
+            table,
+            {
+                polars.Null: polars.Int32,
+                polars.List(polars.Null): polars.List(polars.Int32),
+                polars.Int128: polars.Decimal(38, 0),
+            },
+        )
     if _is(table, "pandas", "DataFrame"):
         import pyarrow
 
@@ -66,7 +78,7 @@ def _value(name: str, value: object) -> object:
 
     try:
         return pyarrow.array([value])
-    except (pyarrow.ArrowException, OverflowError) as error:
+    except (pyarrow.ArrowException, OverflowError, ValueError) as error:
         raise _engine.Error(f"the parameter ${name} has no SQL type: {error}") from error
 
 

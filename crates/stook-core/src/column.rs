@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, NullBufferBuilder, downcast_primitive_array, make_array,
+    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullBufferBuilder, downcast_primitive_array,
+    make_array,
 };
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
 use arrow::compute::{CastOptions, cast_with_options, take};
@@ -61,8 +62,24 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
             Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }
+        if let Some(truths) = entries.as_boolean_opt().filter(|truths| truths.len() <= 4 * codes.len()) {
+            let bytes = gather(&truths.values().iter().map(u8::from).collect::<Vec<_>>(), codes.values());
+            return Ok(Arc::new(BooleanArray::new(packed(&bytes), codes.nulls().cloned())));
+        }
     }
     expand(&take(entries, dictionary.keys(), None)?)
+}
+
+/// A bit for each byte, which is 0 or 1.
+fn packed(bytes: &[u8]) -> BooleanBuffer {
+    // The product has the low bit of each of eight bytes in its top one.
+    let pack = |eight: &[u8]| {
+        (eight.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)).wrapping_mul(0x0102_0408_1020_4080)
+            >> 56) as u8
+    };
+    let (blocks, rest) = bytes.as_chunks::<8>();
+    let bits: Vec<_> = blocks.iter().map(|block| pack(block)).chain([pack(rest)]).collect();
+    BooleanBuffer::new(bits.into(), 0, bytes.len())
 }
 
 /// Looks each position up in `table`. One outside it, as under a NULL, reads as zero.

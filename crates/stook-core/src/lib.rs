@@ -40,7 +40,7 @@ mod varying;
 
 pub use aggregate::{Accumulator, Function, NewAccumulator};
 pub use column::conform;
-pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Reader, Step, Worker};
+pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Ranking, Reader, Step, Worker};
 pub use error::{Error, Result};
 pub use keys::{comparable, has_synonyms};
 pub use memory::{Budget, Claim, Extent, SpillFile, Spool};

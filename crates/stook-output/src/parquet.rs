@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use arrow::array::RecordBatch;
+use arrow::datatypes::{DataType, IntervalUnit};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, compute_leaves};
 use parquet::basic::Compression;
@@ -32,6 +33,14 @@ pub(crate) fn write(
     settings: Settings,
     out: &mut (dyn Write + Send),
 ) -> Result<()> {
+    if let Some(field) = schema.flattened_fields().iter().find(|it| {
+        matches!(it.data_type(), DataType::Union(..) | DataType::Interval(IntervalUnit::MonthDayNano))
+    }) {
+        return Err(Error::other(format!(
+            "'{}' is an INTERVAL or a UNION, which cannot go to Parquet; cast it, or write .arrow",
+            field.name()
+        )));
+    }
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let (mut file, factory) =
         ArrowWriter::try_new(out, schema.clone(), Some(properties))?.into_serialized_writer()?;

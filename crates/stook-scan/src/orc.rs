@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::SchemaRef;
+use arrow::error::ArrowError;
 use bytes::Bytes;
 use orc_rust::ArrowReaderBuilder;
+use orc_rust::error::OrcError;
 use orc_rust::projection::ProjectionMask;
 use orc_rust::reader::ChunkReader;
 use orc_rust::schema::{DataType, TimestampPrecision};
@@ -95,12 +97,21 @@ fn stripe(handle: &Handle, offset: usize, reading: &Reading) -> Result<Part, Cau
     let projection = ProjectionMask::roots(root, wanted.iter().map(|column| column.column_index()));
     let reader = builder.with_projection(projection).with_file_byte_range(offset..offset + 1).build();
     Ok(Box::new(reader.map(move |batch| {
-        let batch = batch?;
+        let batch = batch.map_err(explained)?;
         let column = |&(index, is_padded): &(usize, bool)| {
             if is_padded { unpadded(batch.column(index)) } else { Arc::clone(batch.column(index)) }
         };
         Ok(Batch { columns: places.iter().map(column).collect(), rows: batch.num_rows() })
     })))
+}
+
+fn explained(error: ArrowError) -> Cause {
+    match &error {
+        ArrowError::ExternalError(cause) if matches!(cause.downcast_ref(), Some(OrcError::DecodeTimestamp { .. })) => {
+            "a timestamp has digits past the microsecond, or a negative fraction of a second; neither is supported in ORC".into()
+        }
+        _ => error.into(),
+    }
 }
 
 /// A CHAR is stored with spaces up to its length, which are no part of its value.

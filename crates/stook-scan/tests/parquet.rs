@@ -163,7 +163,7 @@ fn a_file_that_changes_after_its_footer_was_read_is_an_error() {
     opened.next().unwrap().unwrap();
     File::options().write(true).open(&path).unwrap().set_len(100).unwrap();
     assert!(opened.find_map(Result::err).unwrap().to_string().contains("the file ends"));
-    assert!(read(&table, ReadOptions::default()).unwrap_err().to_string().contains("size changed"));
+    assert!(read(&table, ReadOptions::default()).unwrap_err().to_string().contains("it changed after"));
 }
 
 #[test]

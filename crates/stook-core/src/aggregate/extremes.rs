@@ -5,9 +5,10 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ArrowNativeTypeOp, AsArray};
-use arrow::datatypes::{DataType, Float64Type, Int64Type};
+use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array};
+use arrow::datatypes::{DataType, Float64Type};
 use bytemuck::Pod;
+use fearless_simd::{Level, dispatch};
 
 use super::{Accumulator, Function, creates, for_each_value, integer_layout, plain_type};
 use crate::Result;
@@ -84,10 +85,25 @@ fn rank(bits: i64) -> i64 {
 }
 
 /// The column as integers of the same order, if it is of doubles. A NaN of either sign is greatest.
-pub(super) fn to_ranks(column: &ArrayRef) -> ArrayRef {
+pub(crate) fn to_ranks(column: &ArrayRef) -> ArrayRef {
     let Some(floats) = column.as_primitive_opt::<Float64Type>() else { return Arc::clone(column) };
     let positive_nan = |value: f64| if value.is_nan() { f64::NAN } else { value };
-    Arc::new(floats.unary::<_, Int64Type>(|value| rank(positive_nan(value).to_bits() as i64)))
+    let mut ranks = vec![0; floats.len()];
+    let pairs = ranks.iter_mut().zip(floats.values());
+    dispatch!(Level::new(), _ => pairs.for_each(|(ranked, &value)| *ranked = rank(positive_nan(value).to_bits() as i64)));
+    Arc::new(Int64Array::new(ranks.into(), floats.nulls().cloned()))
+}
+
+/// A layout of 64 bits that holds a type's values, and whose [`to_ranks`] are in their order.
+pub(super) fn ranked_layout(data_type: &DataType) -> Option<DataType> {
+    use DataType::*;
+    match narrowest(data_type) {
+        float if float.is_floating() => Some(Float64),
+        integer if integer.is_integer() && integer != UInt64 => Some(Int64),
+        Decimal32(_, scale) | Decimal64(_, scale) => Some(Decimal64(18, scale)),
+        time @ (Timestamp(..) | Time64(_) | Duration(_)) => Some(time),
+        _ => None,
+    }
 }
 
 /// The inverse of [`to_ranks`], for ranks that are labelled with the type that they came from.

@@ -16,6 +16,7 @@ mod gathered;
 mod in_order;
 mod integer_sum;
 mod interval_sum;
+mod leaders;
 mod list;
 mod lists;
 mod mode;
@@ -36,6 +37,7 @@ use arrow::array::{Array, ArrayRef};
 use arrow::datatypes::DataType;
 use bytemuck::Pod;
 
+pub(crate) use extremes::to_ranks;
 pub(crate) use set::{AccumulatorSet, Accumulators, position_or_push};
 
 use crate::column::{narrowest, real_nulls, values};
@@ -172,13 +174,14 @@ impl Function {
     /// Gives the arguments after those of [`arguments`](Self::arguments), such as a quantile's
     /// fraction, each as a column of one row.
     pub fn with_constants(self, constants: Vec<ArrayRef>) -> Result<Self> {
+        let quicker = leaders::with_count(&self, &constants);
         let unconfigured = self.accumulator;
         let accumulator: NewAccumulator = Arc::new(move || {
             let mut accumulator = unconfigured()?;
             accumulator.configure(&constants).map(|()| accumulator)
         });
         accumulator()?;
-        Ok(Self { accumulator, family: None, of_distinct: None, ..self })
+        Ok(quicker.unwrap_or(Self { accumulator, family: None, of_distinct: None, ..self }))
     }
 
     /// The result for each of `groups` groups, from all their rows at once.

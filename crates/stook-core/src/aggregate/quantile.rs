@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::extremes::{from_ranks, to_ranks};
+use super::extremes::{from_ranks, ranked_layout, to_ranks};
 use super::fractions::Fractions;
 use super::gathered::{self, OfLists};
 use super::in_order::visit_in_order;
@@ -30,13 +30,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => return None,
     };
     let item = between.clone().unwrap_or_else(|| plain_type(argument).clone());
-    let ranked = between.clone().or_else(|| match stored_type(argument) {
-        float if float.is_floating() => Some(Float64),
-        integer if integer.is_integer() && integer != UInt64 => Some(Int64),
-        Decimal32(_, scale) | Decimal64(_, scale) => Some(Decimal64(18, scale)),
-        time @ (Timestamp(..) | Time64(_) | Duration(_)) => Some(time),
-        _ => None,
-    });
+    let ranked = between.clone().or_else(|| ranked_layout(argument));
     let fractions = Fractions::new(item, arguments.get(1));
     let (layout, result) =
         (ranked.clone().unwrap_or_else(|| stored_type(argument)), fractions.result.clone());

@@ -360,7 +360,7 @@ impl Grouper {
 
     /// The giant, once the partitions have been taken.
     pub fn take_giant(&mut self) -> Option<Giant> {
-        self.giant.take().inspect(|_| self.metrics.giants += 1)
+        self.giant.take().inspect(|_| self.metrics += Metrics { giants: 1, groups: 1, ..Metrics::default() })
     }
 }
 

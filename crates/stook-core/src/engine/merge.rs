@@ -9,10 +9,11 @@ use super::giant::Giant;
 use super::grouper::Grouper;
 use super::plan::Shared;
 use super::queue::Queue;
+use super::ranking::Best;
 use super::worker::{self, Partial};
 use super::{Metrics, Step};
 use crate::Result;
-use crate::column::slice_all;
+use crate::column::{slice_all, take_all};
 use crate::partition::{Partition, Radix};
 
 /// Partitions take no more of a hash's bits than these; a table's slots take the others.
@@ -59,14 +60,13 @@ impl Merge {
 
     /// A source of result batches, for one thread. Each group comes from exactly one reader.
     pub fn reader(&self) -> Reader {
-        Reader { merge: self.clone(), grouper: None, unread: 0..0, values: Vec::new() }
+        Reader { merge: self.clone(), grouper: None, unread: 0..0, values: Vec::new(), best: Best::default() }
     }
 
     fn batch(&self, mut columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         for &key in self.shared.shown_keys.iter().rev() {
             columns.swap_remove(key);
         }
-        self.shared.report(Metrics { groups: rows, ..Metrics::default() });
         let options = RecordBatchOptions::new().with_row_count(Some(rows));
         Ok(RecordBatch::try_new_with_options(Arc::clone(&self.shared.schema), columns, &options)?)
     }
@@ -99,6 +99,7 @@ pub struct Reader {
     grouper: Option<Box<Grouper>>,
     unread: Range<u32>,
     values: Vec<ArrayRef>,
+    best: Best,
 }
 
 impl Reader {
@@ -125,10 +126,16 @@ impl Reader {
             rows /= 2;
         };
         let shared = &self.merge.shared;
-        let mut columns = shared.codec.decode(&keys)?;
-        columns.extend(slice_all(&self.values, self.unread.start as usize, rows));
-        self.unread.start += rows as u32;
-        self.merge.batch(columns, rows).map(Some)
+        let groups = self.unread.start..self.unread.start + rows as u32;
+        self.unread.start = groups.end;
+        let contenders =
+            shared.ranking.get().map(|&ranking| self.best.contenders(ranking, &self.values, groups.clone()));
+        let (keys, values) = match contenders.transpose()?.flatten().filter(|few| few.len() < rows / 2) {
+            Some(few) => (grouper.table().keys_of(&few), take_all(&self.values, &few)?),
+            None => (keys, slice_all(&self.values, groups.start as usize, rows)),
+        };
+        shared.report(Metrics { groups: rows, ..Metrics::default() });
+        self.merge.batch([shared.codec.decode(&keys)?, values].concat(), keys.rows).map(Some)
     }
 
     /// Groups a task's rows. Leaves either groups to read, or smaller tasks in the queue and perhaps a giant.

@@ -13,9 +13,11 @@ mod metrics;
 mod plan;
 mod policy;
 mod queue;
+mod ranking;
 mod worker;
 
 pub use merge::{Merge, Reader};
 pub use metrics::Metrics;
 pub use plan::{Aggregate, Aggregation, GroupBy, Step};
+pub use ranking::Ranking;
 pub use worker::{Partial, Worker};

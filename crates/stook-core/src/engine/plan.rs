@@ -1,12 +1,12 @@
 //! What to compute, and what the threads that compute it share.
 
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::distinct::{self, Selection};
 use super::exchange::Exchange;
-use super::{Merge, Metrics, Partial, Worker};
+use super::{Merge, Metrics, Partial, Ranking, Worker};
 use crate::aggregate::{AccumulatorSet, Function};
 use crate::keys::{KeyCodec, KeyHasher};
 use crate::memory::Workspace;
@@ -156,6 +156,7 @@ impl GroupBy {
             state_columns: is_final.then(|| (keys..).zip(state).collect()),
             exchange: Exchange::new(Radix::first(&tuning).partitions(), tuning.sweep_bytes),
             metrics: Mutex::default(),
+            ranking: OnceLock::new(),
             shown_keys: if step == Step::Partial { Vec::new() } else { shown_keys },
             step,
             inner,
@@ -187,6 +188,15 @@ impl Aggregation {
     pub fn expect_rows(&self, rows: usize) {
         self.0.exchange.expect_rows(rows);
         self.0.inner.iter().for_each(|(_, inner)| inner.expect_rows(rows));
+    }
+
+    /// Lets readers pass over groups that cannot be among the first. It only saves time.
+    pub fn rank_by(&self, ranking: Ranking) {
+        if self.0.step != Step::Partial
+            && self.0.key_columns.len() + ranking.aggregate < self.0.schema.fields.len()
+        {
+            self.0.ranking.get_or_init(|| ranking);
+        }
     }
 
     /// Makes every worker and reader fail soon.
@@ -237,6 +247,7 @@ pub(super) struct Shared {
     pub pool: Arc<SlabPool>,
     pub exchange: Exchange,
     pub tuning: Tuning,
+    pub ranking: OnceLock<Ranking>,
     row_schemas: Vec<Arc<RowSchema>>,
     metrics: Mutex<Metrics>,
 }

@@ -5,12 +5,13 @@
 mod comparable;
 mod direct;
 mod hash;
+mod joined;
 pub(crate) mod text;
 
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
+use arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::row::{RowConverter, SortField};
@@ -89,6 +90,8 @@ enum Kind {
     Packed { layout: RowLayout, stored: Vec<DataType> },
     /// One text or binary column.
     Text,
+    /// Text or binary columns, and any of fixed width.
+    Joined { layout: RowLayout, stored: Vec<DataType> },
     /// Anything else, as the text of Arrow's row encoding.
     General { converter: RowConverter, stored: Vec<DataType> },
 }
@@ -107,10 +110,13 @@ impl KeyCodec {
         let columns: Option<Vec<_>> = stored.iter().zip(fields).map(column).collect();
         let layout =
             columns.map(|columns| RowLayout::new(0, columns)).filter(|it| it.width() <= MAX_WORDS * 8);
+        let fixed = stored.iter().zip(fields).filter(|(data_type, _)| !varying::is_bytes(data_type));
+        let joined = fixed.map(column).collect::<Option<Vec<_>>>().filter(|_| fields.len() > 1);
         let kind = match (&stored[..], layout) {
             ([], _) => Kind::None,
             (_, Some(layout)) => Kind::Packed { layout, stored },
             ([only], _) if varying::is_bytes(only) => Kind::Text,
+            _ if let Some(fixed) = joined => Kind::Joined { layout: RowLayout::new(0, fixed), stored },
             _ => {
                 let stored: Vec<_> = stored.iter().map(varying::widest).collect();
                 let converter = RowConverter::new(stored.iter().cloned().map(SortField::new).collect())?;
@@ -125,13 +131,13 @@ impl KeyCodec {
         match &self.kind {
             Kind::None => 1,
             Kind::Packed { layout, .. } => layout.width().div_ceil(8),
-            Kind::Text | Kind::General { .. } => text::WORDS,
+            _ => text::WORDS,
         }
     }
 
     /// Whether records are those of [`text`].
     pub fn is_text(&self) -> bool {
-        matches!(self.kind, Kind::Text | Kind::General { .. })
+        !matches!(self.kind, Kind::None | Kind::Packed { .. })
     }
 
     /// A short name for plans and metrics.
@@ -140,7 +146,7 @@ impl KeyCodec {
             Kind::None => "none",
             Kind::Packed { .. } => ["1 word", "2 words", "3 words", "4 words"][self.words() - 1],
             Kind::Text => "text",
-            Kind::General { .. } => "general",
+            Kind::Joined { .. } | Kind::General { .. } => "general",
         }
     }
 
@@ -171,16 +177,55 @@ impl KeyCodec {
                 layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
                 use_keys(Keys::fixed(rows, words.into(), nulls))
             }
-            Kind::Text => use_keys(self.encode_text(&varying::to_binary(&columns[0])?, hasher)?),
+            Kind::Text => match columns[0].as_string_opt::<i32>() {
+                Some(text) => use_keys(self.encode_text(
+                    text.value_data(),
+                    text.value_offsets(),
+                    real_nulls(text),
+                    hasher,
+                )?),
+                None => {
+                    let text = varying::to_binary(&columns[0])?;
+                    use_keys(self.encode_text(
+                        text.value_data(),
+                        text.value_offsets(),
+                        real_nulls(&text),
+                        hasher,
+                    )?)
+                }
+            },
+            Kind::Joined { layout, stored } => {
+                let (texts, fixed): (Vec<_>, Vec<_>) = columns
+                    .iter()
+                    .cloned()
+                    .zip(stored.iter().cloned())
+                    .partition(|it| varying::is_bytes(&it.1));
+                let (texts, (fixed, types)): (Vec<_>, (Vec<_>, Vec<_>)) =
+                    (texts.into_iter().map(|it| it.0).collect(), fixed.into_iter().unzip());
+                let (bytes, offsets) = joined::encode(layout, &comparable_as(&fixed, &types)?, &texts, rows)?;
+                use_keys(self.encode_text(&bytes, &offsets, None, hasher)?)
+            }
             Kind::General { converter, stored } => {
                 let encoded = varying::encode_rows(converter, &comparable_as(columns, stored)?)?;
-                use_keys(self.encode_text(&encoded, hasher)?)
+                use_keys(self.encode_text(encoded.value_data(), encoded.value_offsets(), None, hasher)?)
             }
         }
     }
 
-    fn encode_text<'a>(&self, column: &'a LargeBinaryArray, hasher: &KeyHasher) -> Result<Keys<'a>> {
-        text::encode(column, self.text_masks.get_or_init(|| text::Masks::suited_to(column)), hasher)
+    fn encode_text<'a, O: OffsetSizeTrait>(
+        &self,
+        bytes: &'a [u8],
+        offsets: &[O],
+        nulls: Option<NullBuffer>,
+        hasher: &KeyHasher,
+    ) -> Result<Keys<'a>> {
+        text::encode(
+            bytes,
+            offsets,
+            nulls,
+            self.text_masks.get_or_init(|| text::Masks::suited_to(offsets)),
+            hasher,
+        )
     }
 
     /// The key columns of `keys`, in their declared types.
@@ -196,6 +241,16 @@ impl KeyCodec {
                 columns
             }
             Kind::Text => vec![varying::from_binary(text::decode(keys), &self.types[0])?],
+            Kind::Joined { layout, stored } => {
+                let count = stored.iter().filter(|it| varying::is_bytes(it)).count();
+                let (fixed, texts) = joined::decode(layout, &text::decode(keys), count)?;
+                let (mut fixed, mut texts) = (fixed.into_iter(), texts.into_iter());
+                let next = |wanted| match varying::is_bytes(wanted) {
+                    true => texts.next().map(|bytes| varying::from_binary(bytes, &varying::widest(wanted))),
+                    false => fixed.next().map(Ok),
+                };
+                stored.iter().filter_map(next).collect::<Result<_>>()?
+            }
             Kind::General { converter, .. } => {
                 let encoded: ArrayRef = Arc::new(text::decode(keys));
                 let parser = converter.parser();

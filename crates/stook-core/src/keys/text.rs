@@ -8,12 +8,12 @@
 //! The record alone decides a short key. The bytes of a long key after its 16-byte prefix are its
 //! tail, which is compared only when the records are equal.
 
-use arrow::array::{Array, LargeBinaryArray};
-use arrow::buffer::OffsetBuffer;
+use arrow::array::{LargeBinaryArray, OffsetSizeTrait};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use fearless_simd::{Level, Simd, SimdBase, dispatch, u8x32};
 
 use super::{KeyHasher, Keys};
-use crate::column::{for_each_null, real_nulls};
+use crate::column::for_each_null;
 use crate::{Error, Result};
 
 pub(crate) const WORDS: usize = 3;
@@ -35,9 +35,10 @@ pub(super) struct Masks([[[u8; VECTOR]; 2]; LONG + 1]);
 impl Masks {
     /// Partitioned rows are as wide as their longest short key. So the few keys of a column that
     /// are longer than nearly all others count as long, and the rest stay narrow.
-    pub fn suited_to(sample: &LargeBinaryArray) -> Self {
-        let rare = sample.len() / 32;
-        let longer_than = |limit| sample.offsets().lengths().filter(|&length| length > limit).count();
+    pub fn suited_to<O: OffsetSizeTrait>(offsets: &[O]) -> Self {
+        let rare = offsets.len() / 32;
+        let longer_than =
+            |limit| offsets.windows(2).filter(|ends| (ends[1] - ends[0]).as_usize() > limit).count();
         let longest_short = (PREFIX..LONG - 1).find(|&limit| longer_than(limit) < rare).unwrap_or(LONG - 1);
         Self(std::array::from_fn(|length| {
             let (kept, tag) = if length <= longest_short { (length, 2 * length as u8) } else { (PREFIX, 1) };
@@ -91,15 +92,15 @@ pub(crate) fn long_rows(records: &[Record], simd: Level) -> Vec<u32> {
     rows
 }
 
-pub(super) fn encode<'a>(
-    column: &'a LargeBinaryArray,
+pub(super) fn encode<'a, O: OffsetSizeTrait>(
+    bytes: &'a [u8],
+    offsets: &[O],
+    nulls: Option<NullBuffer>,
     masks: &Masks,
     hasher: &KeyHasher,
 ) -> Result<Keys<'a>> {
-    let (bytes, offsets) = (column.value_data(), column.value_offsets());
     let (mut words, any_long) = dispatch!(hasher.simd, simd => prefixes(simd, bytes, offsets, masks));
     let records = words.as_chunks_mut().0;
-    let nulls = real_nulls(column);
     if let Some(nulls) = &nulls {
         for_each_null(nulls, |row| records[row] = [0; WORDS]);
     }
@@ -107,7 +108,7 @@ pub(super) fn encode<'a>(
     let mut tails = Vec::new();
     if any_long {
         for row in long_rows(records, hasher.simd) {
-            let key = column.value(row as usize);
+            let key = &bytes[offsets[row as usize].as_usize()..offsets[row as usize + 1].as_usize()];
             if key.len() > LONGEST {
                 return Err(Error::Invalid("a key is larger than the limit of 2 GiB".into()));
             }
@@ -116,24 +117,29 @@ pub(super) fn encode<'a>(
         }
         hash_tails(records, &tails, hasher);
     }
-    Ok(Keys { rows: column.len(), words: words.into(), tails, nulls })
+    Ok(Keys { rows: offsets.len() - 1, words: words.into(), tails, nulls })
 }
 
 /// The records, with no length or hash yet in those of long keys, and whether there are any of those.
 #[inline(always)]
-fn prefixes<S: Simd>(simd: S, bytes: &[u8], offsets: &[i64], masks: &Masks) -> (Vec<u64>, bool) {
+fn prefixes<S: Simd, O: OffsetSizeTrait>(
+    simd: S,
+    bytes: &[u8],
+    offsets: &[O],
+    masks: &Masks,
+) -> (Vec<u64>, bool) {
     let rows = offsets.len() - 1;
     let mut words = vec![0_u64; rows * WORDS + 1];
     let records: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
     let (shuffle, mut tags) = (u8x32::from_fn(simd, |place| key_byte(place) as u8), u8x32::splat(simd, 0));
     for (row, (&start, &end)) in offsets.iter().zip(&offsets[1..]).enumerate() {
         // Reading past the key and masking is quicker than a copy of varying length.
-        let from = &bytes[start as usize..];
+        let from = &bytes[start.as_usize()..];
         let key = match from.first_chunk() {
             Some(key) => u8x32::load_array_ref(simd, key),
             None => u8x32::load_array(simd, padded(from)),
         };
-        let [mask, tag] = &masks.0[((end - start) as usize).min(LONG)];
+        let [mask, tag] = &masks.0[(end - start).as_usize().min(LONG)];
         let tag = u8x32::load_array_ref(simd, tag);
         tags |= tag;
         let record = key.swizzle_dyn(shuffle) & u8x32::load_array_ref(simd, mask) | tag;

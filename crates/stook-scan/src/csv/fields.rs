@@ -14,6 +14,7 @@ use crate::text::{Block, Framing, count_lines};
 pub(super) struct Fields<'a> {
     pub bytes: &'a [u8],
     pub framing: Framing,
+    pub simd: Level,
     /// Each field lies between two neighbours of these, which are offsets in `bytes`.
     bounds: Vec<u32>,
     /// The distance in `bounds` from one row to the next.
@@ -23,6 +24,8 @@ pub(super) struct Fields<'a> {
     pub is_bare: bool,
     /// The offset and the fault of each bad row.
     pub faults: Vec<(usize, String)>,
+    /// The first of them whose misplaced quote takes in other lines, which may be good rows.
+    pub runaway: Option<usize>,
 }
 
 /// Adds the end of each field of the record at `at`, and moves past it. `bytes` end with a line end.
@@ -99,14 +102,28 @@ impl<'a> Fields<'a> {
         let quick = if is_text { dispatch!(simd, simd => mark(simd, block, framing, width)) } else { None };
         if let Some((bounds, is_bare)) = quick {
             let (rows, is_bare) = ((bounds.len() - 1) / width, is_bare && !framing.is_spaced);
-            return Self { bytes, framing, bounds, stride: width, rows, is_bare, faults: Vec::new() };
+            return Self {
+                bytes,
+                framing,
+                simd,
+                bounds,
+                stride: width,
+                rows,
+                is_bare,
+                faults: Vec::new(),
+                runaway: None,
+            };
         }
         let (mut bounds, mut faults, mut at) = (Vec::new(), Vec::new(), block.records.start);
+        let mut runaway = None;
         while at < block.records.end {
             let (start, first) = (at, bounds.len());
             bounds.push(start as u32 - 1);
             let split = split_record(&bytes[..block.records.end], &mut at, framing, &mut bounds);
             let (record, found) = (&bytes[start..at], bounds.len() - first - 1);
+            if split.is_err() && record.trim_ascii_end().contains(&framing.newline) {
+                runaway.get_or_insert(faults.len());
+            }
             let fault = match split {
                 _ if !is_text && str::from_utf8(record).is_err() => {
                     Some("it is not UTF-8; name its encoding, as in read_csv(…, encoding = 'latin-1')".into())
@@ -125,19 +142,22 @@ impl<'a> Fields<'a> {
         Self {
             bytes,
             framing,
+            simd,
             rows: bounds.len() / (width + 1),
             bounds,
             stride: width + 1,
             is_bare: false,
             faults,
+            runaway,
         }
     }
 
     /// For each row, the offsets of the bytes before and after a column's field.
     #[inline(always)]
     pub fn bounds(&self, column: usize) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        let (bounds, stride) = (&self.bounds[..], self.stride);
         (0..self.rows).map(move |row| {
-            let pair = &self.bounds[row * self.stride + column..][..2];
+            let pair = &bounds[row * stride + column..row * stride + column + 2];
             (pair[0] as usize, pair[1] as usize)
         })
     }

@@ -7,7 +7,7 @@ use super::fields::{split_record, value_of};
 use super::values::formats;
 use crate::CsvOptions;
 use crate::error::Cause;
-use crate::text::{Framing, Kind, Spellings, count_lines, is_missing};
+use crate::text::{Framing, Kind, Spellings, count_lines, integer, is_missing};
 
 /// Where they fit equally well, the first wins: it is the least likely to be part of a value.
 const DELIMITERS: &[u8] = b"\x01\t;|,";
@@ -113,6 +113,15 @@ fn find_framing(text: &[u8], start: usize, newline: u8, given: Option<u8>, optio
     best.1
 }
 
+/// Whether a row is such as `city,2023,2024`, with no year below its years.
+fn names_years(first: &Row, below: &[Row]) -> bool {
+    let year = |cell: &Cow<[u8]>| integer(cell.trim_ascii()).filter(|it| (1800..2200).contains(it));
+    let follow = |it: &[Cow<[u8]>]| year(&it[0]).zip(year(&it[1])).is_some_and(|(a, b)| a.abs_diff(b) == 1);
+    let has_year =
+        |row: &Row| row.cells.iter().zip(&first.cells).any(|it| year(it.0).and(year(it.1)).is_some());
+    first.cells.windows(2).any(follow) && !below.iter().any(has_year)
+}
+
 /// For each column whose values below `first` are not text, whether `first` has a name there.
 fn names_over_values(first: &Row, below: &[Row], options: &CsvOptions) -> Vec<bool> {
     let (formats, width) = (formats(options), first.cells.len());
@@ -123,14 +132,17 @@ fn names_over_values(first: &Row, below: &[Row], options: &CsvOptions) -> Vec<bo
         cells.filter(|cell| !is_null(cell)).for_each(|cell| spellings.see(cell, &formats));
         spellings
     };
+    let names_years = names_years(first, below);
     let is_name = |column: usize| {
         let (values, cell) = (spellings(below, column), &first.cells[column]);
         // 0042 above 17 is a value that makes the column text, and no name.
         let is_word =
             String::from_utf8_lossy(cell).contains(|it: char| !it.is_ascii_digit() && !"+-., ".contains(it));
         let fits = values.agrees_with(&spellings(std::slice::from_ref(first), column)) || is_missing(cell);
-        (!matches!(values.kind(), Kind::Empty | Kind::Missing | Kind::Text) && !cell.is_empty())
-            .then_some(is_word && !fits)
+        // Data frames write no name above their index.
+        let is_index = column == 0 && cell.is_empty();
+        (!matches!(values.kind(), Kind::Empty | Kind::Missing | Kind::Text) && !is_index)
+            .then_some(is_word && !fits || names_years)
     };
     (0..width).filter_map(is_name).collect()
 }
@@ -149,7 +161,18 @@ fn count_titles(rows: &[Row], options: &CsvOptions) -> usize {
     } else {
         !names.contains(&false)
     };
-    if is_header { titles } else { 0 }
+    if is_header && !may_be_table(above, &rows[titles], options) { titles } else { 0 }
+}
+
+/// Whether the rows above a header may be data, as when two exports are joined with `cat`.
+fn may_be_table(above: &[Row], header: &Row, options: &CsvOptions) -> bool {
+    let is_wide = |row: &Row| row.filled() > 1 && !row.cells[0].starts_with(b"#");
+    let Some(first) = above.iter().position(is_wide) else { return false };
+    let (first, below) = (&above[first], &above[first + 1..]);
+    let is_set_apart = below.last().is_some_and(|row| row.filled() == 0);
+    first.cells.iter().any(|cell| !cell.is_empty() && header.cells.contains(cell))
+        || below.iter().any(is_wide)
+            && (!is_set_apart || !names_over_values(first, below, options).is_empty())
 }
 
 impl Layout {

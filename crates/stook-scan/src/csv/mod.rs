@@ -167,9 +167,10 @@ impl CsvFile {
             }
             columns.push(converted);
         }
-        if let Some((offset, fault)) = faults.iter().min() {
+        let runaway = fields.runaway.filter(|_| self.options.ignores_errors).map(|index| &faults[index]);
+        if let Some((offset, fault)) = runaway.or(faults.iter().min()) {
             let line = fields.line_at(block, *offset);
-            if !self.options.ignores_errors {
+            if !self.options.ignores_errors || runaway.is_some() {
                 return Err(format!("line {line}: {fault}").into());
             }
             reading.count_skipped(faults.len(), line);

@@ -7,6 +7,7 @@ use arrow::array::*;
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::cast;
 use arrow::datatypes::*;
+use fearless_simd::dispatch;
 
 use super::fields::{Fields, value_of};
 use crate::CsvOptions;
@@ -15,7 +16,6 @@ use crate::text::{self, Formats, Kind, Order, Spellings, Style, is_missing, shor
 
 /// A short value is copied as a block of this size, which the next overwrites in part.
 const BLOCK: usize = 32;
-const POWERS_OF_TEN: [f64; 8] = [1e0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
 
 /// One column of a block.
 #[derive(Clone, Copy)]
@@ -57,13 +57,7 @@ impl<'a> Values<'a> {
 
     /// The column as `kind` reads it, unless a value does not fit.
     pub fn parse(self, kind: Kind) -> Option<ArrayRef> {
-        let (bytes, formats, data_type) = (self.fields.bytes, &formats(self.options), kind.data_type());
-        // A number that stands for NULL must not be taken on sight.
-        let is_quick = self.options.nulls.is_none();
-        let short = |before: usize, end: usize| {
-            let end = end - usize::from(bytes[end - 1] == b'\r' && bytes[end] == b'\n' && end > before + 1);
-            short_number(bytes, before + 1, end).filter(|_| is_quick)
-        };
+        let (formats, data_type) = (&formats(self.options), kind.data_type());
         let as_integer = |value: &[u8]| kind.parse_integer(value, formats);
         Some(match kind {
             Kind::Empty => self
@@ -72,61 +66,81 @@ impl<'a> Values<'a> {
                 .then(|| new_null_array(&data_type, self.fields.rows))?,
             Kind::Missing => self.iter().flatten().all(|value| is_missing(&value)).then(|| self.text())?,
             Kind::Text => self.text(),
-            Kind::Boolean => {
-                let bytes = self.numbers::<UInt8Type>(
-                    DataType::UInt8,
-                    |_, _| None,
-                    |it| text::boolean(it).map(u8::from),
-                )?;
-                cast(&bytes, &data_type).ok()?
-            }
+            Kind::Boolean => cast(
+                &self.numbers::<UInt8Type>(DataType::UInt8, None, |it| text::boolean(it).map(u8::from))?,
+                &data_type,
+            )
+            .ok()?,
             Kind::Integer => {
-                let quick = |before, end| match short(before, end)? {
-                    (is_negative, digits, None) => Some(i64::from(digits) * (1 - 2 * i64::from(is_negative))),
-                    _ => None,
-                };
-                self.numbers::<Int64Type>(data_type, quick, as_integer)?
+                let short = self.short_numbers(|digits, is_negative, unit| {
+                    (if is_negative { -(digits as i64) } else { digits as i64 }, unit == 1.0)
+                });
+                self.numbers::<Int64Type>(data_type, short, as_integer)?
             }
             Kind::Float => {
                 // Both numbers are exact, so their quotient is the nearest double.
-                let quick = |before, end| {
-                    let (is_negative, digits, places) = short(before, end)?;
-                    let size = f64::from(digits) / POWERS_OF_TEN[places.unwrap_or(0) as usize % 8];
-                    Some(f64::from_bits(size.to_bits() | u64::from(is_negative) << 63))
-                };
-                self.numbers::<Float64Type>(data_type, quick, text::float)?
+                let short = self.short_numbers(|digits, is_negative, unit| {
+                    (f64::from(digits as i32) / if is_negative { -unit } else { unit }, true)
+                });
+                self.numbers::<Float64Type>(data_type, short, text::float)?
             }
             Kind::GroupedFloat | Kind::CommaFloat => {
-                self.numbers::<Float64Type>(data_type, |_, _| None, |it| kind.parse_float(it))?
+                self.numbers::<Float64Type>(data_type, None, |it| kind.parse_float(it))?
             }
-            Kind::GroupedInteger => self.numbers::<Int64Type>(data_type, |_, _| None, as_integer)?,
-            Kind::HugeInteger => self.numbers::<Decimal128Type>(data_type, |_, _| None, text::integer)?,
+            Kind::GroupedInteger => self.numbers::<Int64Type>(data_type, None, as_integer)?,
+            Kind::HugeInteger => self.numbers::<Decimal128Type>(data_type, None, text::integer)?,
             Kind::Date(order) => {
-                self.numbers::<Date32Type>(data_type, |_, _| None, |it| text::date(it, order, formats))?
+                self.numbers::<Date32Type>(data_type, None, |it| text::date(it, order, formats))?
             }
             Kind::Timestamp(_) | Kind::Instant => {
-                self.numbers::<TimestampMicrosecondType>(data_type, |_, _| None, as_integer)?
+                self.numbers::<TimestampMicrosecondType>(data_type, None, as_integer)?
             }
-            Kind::Time => self.numbers::<Time64MicrosecondType>(data_type, |_, _| None, as_integer)?,
+            Kind::Time => self.numbers::<Time64MicrosecondType>(data_type, None, as_integer)?,
         })
     }
 
-    /// `quick` is tried on each field's bounds first. `parse` gets values with no space around them.
+    /// A value for each row, and whether the row is one of the short, plain numbers for which that is right.
+    #[inline(always)]
+    fn short_numbers<T: Copy + Default>(
+        self,
+        finish: impl Fn(u64, bool, f64) -> (T, bool),
+    ) -> Option<(Vec<T>, Vec<bool>)> {
+        let Fields { bytes, rows, is_bare, simd, .. } = *self.fields;
+        // A number that stands for NULL must not be taken on sight.
+        self.options.nulls.is_none().then(|| {
+            let (mut words, mut lengths) = (vec![0; rows], vec![0; rows]);
+            for ((word, length), (before, mut end)) in words.iter_mut().zip(&mut lengths).zip(self.fields.bounds(self.column)) {
+                if !is_bare {
+                    end -= usize::from(bytes[end - 1..=end] == *b"\r\n" && end > before + 1);
+                }
+                (*word, *length) = (u64::from_le_bytes(*bytes[..end].last_chunk().expect("padding")), (end - before - 1) as u32);
+            }
+            let (mut values, mut are_done) = (vec![T::default(); rows], vec![false; rows]);
+            dispatch!(simd, _ => {
+                for ((value, is_done), (&word, &length)) in values.iter_mut().zip(&mut are_done).zip(words.iter().zip(&lengths)) {
+                    let (digits, is_negative, unit, is_number) = short_number(word, length.into());
+                    let (finished, fits) = finish(digits, is_negative, unit);
+                    (*value, *is_done) = (finished, is_number & fits);
+                }
+            });
+            (values, are_done)
+        })
+    }
+
+    /// Parses the rows that `short` has not. `parse` gets values with no space around them.
     #[inline(never)]
     fn numbers<T: ArrowPrimitiveType>(
         self,
         data_type: DataType,
-        quick: impl Fn(usize, usize) -> Option<T::Native>,
+        short: Option<(Vec<T::Native>, Vec<bool>)>,
         parse: impl Fn(&[u8]) -> Option<T::Native>,
     ) -> Option<ArrayRef> {
-        let (mut values, mut nulls) =
-            (vec![T::Native::default(); self.fields.rows], NullBufferBuilder::new(self.fields.rows));
-        for (row, (slot, (before, end))) in values.iter_mut().zip(self.fields.bounds(self.column)).enumerate()
-        {
-            if let Some(value) = quick(before, end) {
-                *slot = value;
-                continue;
-            }
+        let (rows, mut nulls) = (self.fields.rows, NullBufferBuilder::new(self.fields.rows));
+        let (mut values, are_done) =
+            short.unwrap_or_else(|| (vec![T::Native::default(); rows], vec![false; rows]));
+        let left = if are_done.iter().fold(true, |all, is_done| all & is_done) { 0 } else { rows };
+        let all = values.iter_mut().zip(self.fields.bounds(self.column)).enumerate().take(left);
+        for (row, (slot, (before, end))) in all.filter(|(row, _)| !are_done[*row]) {
             let value = self.at((before, end));
             match value.as_ref().and_then(|value| parse(value.trim_ascii())) {
                 Some(value) => *slot = value,
@@ -141,9 +155,12 @@ impl<'a> Values<'a> {
     #[inline(never)]
     fn text(self) -> ArrayRef {
         let Fields { bytes, rows, is_bare, .. } = *self.fields;
-        let most: usize = self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum();
         let (mut text, mut offsets, mut nulls) =
-            (vec![0; most + BLOCK], vec![0_i64; rows + 1], NullBufferBuilder::new(rows));
+            (Vec::new(), vec![0_i64; rows + 1], NullBufferBuilder::new(rows));
+        text.resize(
+            self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum::<usize>() + BLOCK,
+            0,
+        );
         let (mut filled, is_bare) = (0, is_bare && self.options.nulls.is_none());
         for (row, (offset, (before, end))) in
             offsets[1..].iter_mut().zip(self.fields.bounds(self.column)).enumerate()

@@ -9,8 +9,10 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::ops::Range;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
+use std::time::SystemTime;
 
 use rustix::buffer::spare_capacity;
 
@@ -111,6 +113,9 @@ impl Input {
     }
 }
 
+/// A file's size and, if it is local, its inode and the time of its last change.
+pub(crate) type Version = (Option<u64>, Option<(u64, SystemTime)>);
+
 /// An open file, which threads may read at any offset.
 ///
 /// A memory map would save a copy, but a file cut short under one kills the process.
@@ -129,6 +134,12 @@ impl Handle {
             Self::Pipe(_) => None,
             Self::Remote(stretch) => Some(stretch.object_len()),
         }
+    }
+
+    /// What tells it from the same file after a change.
+    pub fn version(&self) -> Version {
+        let Self::File { file, len } = self else { return (self.known_len(), None) };
+        (Some(*len), file.metadata().ok().and_then(|it| Some((it.ino(), it.modified().ok()?))))
     }
 
     pub fn len(&self) -> io::Result<u64> {

@@ -3,9 +3,11 @@
 
 mod shape;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::RecordBatch;
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema};
 use serde_core::de::DeserializeSeed;
 
@@ -73,6 +75,20 @@ fn examine(text: &[u8], first_line: usize) -> Result<Lines<'_>, Cause> {
     Ok(lines)
 }
 
+/// Parts good lines so that keys which differ only in case meet in a run only if they meet in an
+/// object. They are then one column or two, whichever lines are read together.
+fn runs<'a>(findings: Findings, lines: &'a [&'a [u8]]) -> Result<Vec<(Findings, &'a [&'a [u8]])>, Cause> {
+    let repeats = |keys: &Findings| {
+        keys.len() - keys.iter().map(|(name, _)| name.to_lowercase()).collect::<HashSet<_>>().len()
+    };
+    let keys_of = |lines: &[&[u8]]| examine(&lines.join(&b'\n'), 1).map(|it| it.findings);
+    if repeats(&findings) == 0 || repeats(&findings) == repeats(&keys_of(&lines[..1])?) {
+        return Ok(vec![(findings, lines)]);
+    }
+    let (first, second) = lines.split_at(lines.len() / 2);
+    Ok([runs(keys_of(first)?, first)?, runs(keys_of(second)?, second)?].concat())
+}
+
 impl JsonFile {
     pub fn open(handle: &Handle, opening: &Opening) -> Result<Self, Cause> {
         let sample = Sample::read(handle, None, |text| text.contains(&b'\n'))?;
@@ -85,11 +101,12 @@ impl JsonFile {
         if let Some((_, line, fault)) = lines.bad.filter(|_| lines.good.is_empty()) {
             return Err(format!("line {line}: {fault}").into());
         }
+        let mut runs = runs(lines.findings, &lines.good)?;
         Ok(Self {
             rows: sample.expected_rows(handle, lines.good.len()),
-            sampled: lines.findings,
+            is_exact: sample.is_whole && opening.is_sample && runs.len() == 1,
+            sampled: runs.swap_remove(0).0,
             offset: sample.offset,
-            is_exact: sample.is_whole && opening.is_sample,
             ignores_errors: opening.options.ignores_errors,
         })
     }
@@ -101,30 +118,43 @@ impl JsonFile {
             Some((_, line, fault)) => return Err(format!("line {line}: {fault}").into()),
             None => {}
         }
-        let places = reading.learn(&findings, Some(block.first_line))?;
-        if reading.is_survey() || good.is_empty() {
-            return Ok(None);
+        let mut batches = Vec::new();
+        for (findings, lines) in runs(findings, &good)? {
+            let places = reading.learn(&findings, Some(block.first_line))?;
+            if !reading.is_survey() && !lines.is_empty() {
+                batches.push(decode(lines, &findings, &places, reading)?);
+            }
         }
-        // Each column is read under the spelling that its key has here.
-        let field = |(index, column): &(usize, crate::table::Column)| {
-            let found = places.iter().position(|place| place == index);
-            Field::new(
-                found.map_or_else(|| format!("\0{index}"), |it| findings[it].0.clone()),
-                column.data_type.clone(),
-                true,
-            )
-        };
-        let schema = Arc::new(Schema::new(reading.wanted.iter().map(field).collect::<Vec<_>>()));
-        if schema.fields.is_empty() {
-            return Ok(Some(Batch { columns: Vec::new(), rows: good.len() }));
-        }
-        let builder = arrow::json::ReaderBuilder::new(Arc::clone(&schema)).with_coerce_primitive(true);
-        let mut decoder = builder.with_batch_size(good.len()).build_decoder()?;
-        good.iter().try_for_each(|line| decoder.decode(line).map(drop))?;
-        let (_, columns, rows) =
-            decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)).into_parts();
-        Ok(Some(Batch { columns, rows }))
+        let Some(first) = batches.first() else { return Ok(None) };
+        let column = |index: usize| concat(&batches.iter().map(|it| &*it[index]).collect::<Vec<_>>());
+        Ok(Some(Batch { columns: (0..first.len()).map(column).collect::<Result<_, _>>()?, rows: good.len() }))
     }
+}
+
+/// The wanted columns of some lines. `places` has the table's column for each of their keys.
+fn decode(
+    lines: &[&[u8]],
+    keys: &Findings,
+    places: &[usize],
+    reading: &Reading,
+) -> Result<Vec<ArrayRef>, Cause> {
+    // Each column is read under the spelling that its key has here.
+    let field = |(index, column): &(usize, crate::table::Column)| {
+        let found = places.iter().position(|place| place == index);
+        Field::new(
+            found.map_or_else(|| format!("\0{index}"), |it| keys[it].0.clone()),
+            column.data_type.clone(),
+            true,
+        )
+    };
+    let schema = Arc::new(Schema::new(reading.wanted.iter().map(field).collect::<Vec<_>>()));
+    if schema.fields.is_empty() {
+        return Ok(Vec::new());
+    }
+    let builder = arrow::json::ReaderBuilder::new(Arc::clone(&schema)).with_coerce_primitive(true);
+    let mut decoder = builder.with_batch_size(lines.len()).build_decoder()?;
+    lines.iter().try_for_each(|line| decoder.decode(line).map(drop))?;
+    Ok(decoder.flush()?.unwrap_or_else(|| RecordBatch::new_empty(schema)).into_parts().1)
 }
 
 impl OpenFile for JsonFile {

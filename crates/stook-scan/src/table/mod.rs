@@ -23,7 +23,7 @@ pub(crate) use types::widen;
 
 use crate::error::reading;
 use crate::format::{OpenFile, Opening};
-use crate::input::{Handle, Input};
+use crate::input::{Handle, Input, Version};
 use crate::text::Kind;
 use crate::{Error, Format, Result, Surroundings, TableOptions, csv};
 use columns::Union;
@@ -42,7 +42,7 @@ pub struct Table {
     options: Arc<TableOptions>,
     surroundings: Arc<Surroundings>,
     path_columns: Vec<(String, ArrayRef)>,
-    kept: HashMap<usize, (Arc<dyn OpenFile>, Option<u64>)>,
+    kept: HashMap<usize, (Arc<dyn OpenFile>, Version)>,
     rows_per_file: Option<usize>,
     first_csv: OnceLock<csv::Layout>,
     learned: Mutex<Learned>,
@@ -99,11 +99,11 @@ impl Table {
             let threads = if files.len() < SAMPLED_FILES { 1 } else { self.surroundings.threads };
             let open = |index: usize| {
                 let handle = handles[index].clone()?;
-                Ok((self.open_file(files[index], &handle, true)?, handle.known_len()))
+                Ok((handle.version(), self.open_file(files[index], &handle, true)?))
             };
             for (&index, file) in files.iter().zip(in_parallel(files.len(), threads, open)) {
                 // A query may never read the file; if it does, it will meet the fault again.
-                let (file, len) = match file {
+                let (version, file) = match file {
                     Ok(opened) => opened,
                     Err::<_, Error>(error) => {
                         first_error.get_or_insert(error);
@@ -116,7 +116,7 @@ impl Table {
                     (opened + 1, rows.zip(file.rows()).map(|(all, rows)| all.saturating_add(rows)));
                 kept_bytes += file.memory();
                 if opened == 1 || kept_bytes <= KEPT_BYTES {
-                    self.kept.insert(index, (file, len));
+                    self.kept.insert(index, (file, version));
                 }
             }
         }
@@ -141,8 +141,8 @@ impl Table {
     fn open_file(&self, file: usize, handle: &Handle, is_sample: bool) -> Result<Arc<dyn OpenFile>> {
         let name = &self.inputs[file].name;
         reading(name, || match self.kept.get(&file) {
-            Some((_, len)) if *len != handle.known_len() => {
-                Err("its size changed while the query ran".into())
+            Some((_, version)) if *version != handle.version() => {
+                Err("it changed after the query, or a view that it reads, was planned".into())
             }
             Some((kept, _)) => Ok(Arc::clone(kept)),
             None => {

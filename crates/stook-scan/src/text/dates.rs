@@ -19,13 +19,14 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 
-/// Which of day and month comes first in a date of digits that does not start with its year.
+/// What comes first in a date of digits that does not start with a year of four.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Order {
     /// There is no such date.
     Neither,
     Day,
     Month,
+    Year,
     /// As the user's format has it.
     Given,
 }
@@ -67,8 +68,7 @@ impl<'a> Rest<'a> {
 
     fn year(&mut self) -> Option<(u32, usize)> {
         match self.number()? {
-            (year @ ..69, 2) => Some((2000 + year, 2)),
-            (year, 2) => Some((1900 + year, 2)),
+            (year, 2) => Some((with_century(year), 2)),
             other => Some(other).filter(|it| it.1 == 4),
         }
     }
@@ -94,6 +94,10 @@ impl<'a> Rest<'a> {
                 self.one_of(&[mark]).filter(|&mark| mark != b' ')?;
                 if first_digits == 4 {
                     (first, second, self.number().filter(|it| it.1 <= 2)?.0)
+                } else if order == Order::Year {
+                    let (day, day_digits) = self.number()?;
+                    let is_padded = (mark, first_digits, second_digits, day_digits) == (b'/', 2, 2, 2);
+                    (is_padded.then_some(with_century(first))?, second, day)
                 } else {
                     // 1.2.24 is likelier a version, and 01-02-24 may start with its year.
                     let is_clear = mark == b'/' || mark == b'.' && (first_digits, second_digits) == (2, 2);
@@ -155,6 +159,10 @@ impl<'a> Rest<'a> {
         };
         (hours < 24 && minutes < 60).then(|| sign * i64::from(hours * 60 + minutes) * 60 * SECOND)
     }
+}
+
+fn with_century(year: u32) -> u32 {
+    year + if year < 69 { 2000 } else { 1900 }
 }
 
 fn whole<T>(text: &[u8], parse: impl FnOnce(&mut Rest) -> Option<T>) -> Option<T> {

@@ -31,7 +31,7 @@ pub(crate) enum Kind {
 use Kind::*;
 
 /// In order of preference. Text takes whatever none of these does.
-const KINDS: [Kind; 19] = [
+const KINDS: [Kind; 21] = [
     Empty,
     Missing,
     Date(Order::Given),
@@ -46,9 +46,11 @@ const KINDS: [Kind; 19] = [
     Date(Order::Neither),
     Date(Order::Day),
     Date(Order::Month),
+    Date(Order::Year),
     Timestamp(Order::Neither),
     Timestamp(Order::Day),
     Timestamp(Order::Month),
+    Timestamp(Order::Year),
     Instant,
     Time,
 ];
@@ -138,8 +140,10 @@ impl Spellings {
             CommaFloat => decimal_separator != Some(b'.'),
             Date(Order::Given) => formats.date.is_some(),
             Timestamp(Order::Given) => formats.date.or(formats.timestamp).is_some(),
-            Date(Order::Day | Order::Month) => formats.date.is_none(),
-            Timestamp(Order::Day | Order::Month) => formats.date.or(formats.timestamp).is_none(),
+            Date(Order::Day | Order::Month | Order::Year) => formats.date.is_none(),
+            Timestamp(Order::Day | Order::Month | Order::Year) => {
+                formats.date.or(formats.timestamp).is_none()
+            }
             _ => true,
         };
         let has_comma_delimiter = delimiter == b',' && decimal_separator.is_none();
@@ -212,6 +216,11 @@ impl Spellings {
         let (value, has) =
             (self.turning_value.as_deref()?, |wanted| self.kinds & bits(|kind| kind == wanted) != 0);
         let (ways, options) = match self.kind() {
+            Date(Order::Day | Order::Month) | Timestamp(Order::Day | Order::Month)
+                if has(Timestamp(Order::Year)) =>
+            {
+                ("with the year first or last", "dateformat = '%d/%m/%y', '%m/%d/%y' or '%y/%m/%d'")
+            }
             Date(Order::Day) | Timestamp(Order::Day) if has(Timestamp(Order::Month)) => {
                 ("with the day or the month first", "dateformat = '%d/%m/%Y' or '%m/%d/%Y'")
             }

@@ -53,35 +53,40 @@ pub(crate) fn ungrouped(text: &[u8], style: Style) -> Option<Vec<u8>> {
         .then(|| sign.chain(groups.concat().into_bytes()).chain(fraction).collect())
 }
 
-/// A number of up to eight digits, or seven and a point, as its sign, its digits and how many follow
-/// the point. `bytes` has at least eight bytes before `end`.
+/// Parses a field of up to eight bytes, with no branch, so that a loop over fields is vectorised.
 ///
-/// The last eight bytes are handled as one word, with no branch on their values but the last.
+/// `word` is the eight bytes that end the field. Gives its digits as a number, whether it has a minus,
+/// the power of ten that its point stands for, and whether it is a plain number at all.
 #[inline(always)]
-pub(crate) fn short_number(bytes: &[u8], start: usize, end: usize) -> Option<(bool, u32, Option<u32>)> {
+pub(crate) fn short_number(word: u64, length: u64) -> (u64, bool, f64, bool) {
     const ONES: u64 = u64::MAX / 0xff;
-    let is_negative = bytes[start] == b'-';
-    let length = (end - start).wrapping_sub(is_negative.into());
-    if !(1..=8).contains(&length) {
-        return None;
-    }
-    let unused = 64 - 8 * length as u32;
-    let word = u64::from_le_bytes(*bytes[..end].last_chunk()?) ^ (ONES * u64::from(b'0'));
-    let (word, from_first) = (word >> unused << unused, word >> unused);
+    let (word, unused) = (word ^ (ONES * u64::from(b'0')), 8 * (8_u64.wrapping_sub(length) % 8));
+    let is_negative = word >> unused & 0xff == u64::from(b'-' ^ b'0');
+    let (length, unused) =
+        (length.wrapping_sub(is_negative.into()), (unused + 8 * u64::from(is_negative)) % 64);
+    let (from_first, word) = (word >> unused, word >> unused << unused);
     let others = (((word & (ONES * 0x7f)) + ONES * 0x76) | word) & (ONES * 0x80);
     // With no point, `at_point` is zero and nothing moves.
     let at_point = (others & others.wrapping_neg()) >> 7;
-    let before = at_point.wrapping_sub(u64::from(at_point != 0));
-    let is_point = word & at_point.wrapping_mul(0xff) == at_point * u64::from(b'.' ^ b'0');
+    let (before, point) =
+        (at_point.wrapping_sub(u64::from(at_point != 0)), (at_point << 8).wrapping_sub(at_point));
+    let is_point = (word ^ (ONES * u64::from(b'.' ^ b'0'))) & point == 0;
     let (first, second) = (from_first & 0xff, from_first >> 8 & 0xff);
     let starts_well = (first < 10) & ((first != 0) | (length == 1) | (second >= 10));
-    if !(is_point & starts_well & (others == at_point << 7)) {
-        return None;
-    }
-    let digits = word & !(before | at_point.wrapping_mul(0xff)) | (word & before) << 8;
+    let fits = (length != 0) & (length.wrapping_add(is_negative.into()) <= 8);
+
+    let digits = word & !(before | point) | (word & before) << 8;
     // Neighbours are joined into pairs, the pairs into fours, and those into the number.
-    let pairs = (digits.wrapping_mul(1 + (10 << 8)) >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = (pairs.wrapping_mul(1 + (100 << 16)) >> 16) & 0x0000_ffff_0000_ffff;
-    let number = (fours.wrapping_mul(1 + (10_000 << 32)) >> 32) as u32;
-    Some((is_negative, number, (at_point != 0).then_some(at_point.leading_zeros() / 8)))
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+    let number = (fours & 0xffff) * 10_000 + (fours >> 32);
+    let factor = |places: u64, power: f64| if at_point & places != 0 { power } else { 1.0 };
+    let unit =
+        factor(0x00ff_00ff_00ff_00ff, 1e1) * factor(0x0000_ffff_0000_ffff, 1e2) * factor(0xffff_ffff, 1e4);
+    (
+        number,
+        is_negative,
+        unit,
+        fits & is_point & starts_well & (others == at_point << 7) & (at_point >> 56 == 0),
+    )
 }

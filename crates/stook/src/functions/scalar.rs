@@ -4,14 +4,16 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Datum, IntervalMonthDayNanoArray, LargeStringArray,
+    Array, ArrayRef, ArrowNativeTypeOp, AsArray, Datum, IntervalMonthDayNanoArray, LargeBinaryArray,
+    LargeStringArray,
 };
 use arrow::compute::kernels::numeric;
-use arrow::compute::{CastOptions, cast_with_options};
+use arrow::compute::{CastOptions, SortOptions, cast_with_options};
 use arrow::datatypes::{
     DataType, Decimal128Type, Float64Type, Int32Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
 };
 use arrow::error::ArrowError;
+use arrow::row::{RowConverter, SortField};
 use datafusion::common::exec_datafusion_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::expr::ScalarFunction;
@@ -31,6 +33,8 @@ pub(crate) enum Scalar {
     Negate,
     /// A value whose bits compare as SQL says that its value does.
     Comparable,
+    /// Bytes that sort as a list or a struct does.
+    SortKey,
     /// A double rounded to a whole number, ties to even.
     Round,
     /// Casts that lose something. The optimizer would drop its own from a comparison.
@@ -54,7 +58,11 @@ impl Scalar {
     /// The arguments of `expr`, if it is a call of this function.
     pub fn arguments_of(self, expr: &Expr) -> Option<&[Expr]> {
         let Expr::ScalarFunction(call) = expr else { return None };
-        call.func.inner().downcast_ref::<Typed>().filter(|it| it.scalar == self).map(|_| &call.args[..])
+        self.is(&call.func).then_some(&call.args)
+    }
+
+    pub fn is(self, function: &ScalarUDF) -> bool {
+        function.inner().downcast_ref::<Typed>().is_some_and(|it| it.scalar == self)
     }
 }
 
@@ -75,6 +83,7 @@ impl ScalarUDFImpl for Typed {
             Scalar::Multiply => "multiply",
             Scalar::Negate => "negate",
             Scalar::Comparable => "comparable",
+            Scalar::SortKey => "sort_key",
             Scalar::Round => "round_even",
             Scalar::Cast => "cast",
             Scalar::TryCast => "try_cast",
@@ -115,6 +124,7 @@ impl ScalarUDFImpl for Typed {
                         &CastOptions::default(),
                     );
                 }
+                Scalar::SortKey => sort_key(&column()),
                 Scalar::Repeat => repeat(a, b),
                 Scalar::Negate => numeric::neg(a.get().0),
                 Scalar::Comparable => {
@@ -140,6 +150,14 @@ impl Typed {
         )
         .into()
     }
+}
+
+fn sort_key(column: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let field = SortField::new_with_options(column.data_type().clone(), SortOptions::default().nulls_last());
+    let rows = RowConverter::new(vec![field])?.convert_columns(std::slice::from_ref(column))?;
+    let (offsets, bytes, _) =
+        LargeBinaryArray::from_iter_values(rows.iter().map(|row| row.data())).into_parts();
+    Ok(Arc::new(LargeBinaryArray::new(offsets, bytes, column.logical_nulls())))
 }
 
 fn cast(column: &dyn Array, to: &DataType, options: &CastOptions) -> Result<ArrayRef, ArrowError> {

@@ -30,7 +30,7 @@ type Phase1 = Shared<BoxFuture<'static, Result<Merge, Arc<DataFusionError>>>>;
 /// Reads all of its input's partitions. Its own partitions share the groups out in no fixed way.
 #[derive(Debug)]
 pub(super) struct GroupByExec {
-    job: Arc<Job>,
+    pub job: Arc<Job>,
     input: Arc<dyn ExecutionPlan>,
     properties: Arc<PlanProperties>,
     /// That of the first execution.

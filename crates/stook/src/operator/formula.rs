@@ -87,7 +87,8 @@ impl Formula {
 fn with_entries(dictionary: &DictionaryArray<UInt32Type>, results: ArrayRef) -> Result<ArrayRef> {
     let null_code = results.len() - 1;
     if dictionary.null_count() == 0 || results.is_null(null_code) {
-        return Ok(Arc::new(dictionary.with_values(results)));
+        // Entries with no NULL among them are quicker to look up.
+        return Ok(Arc::new(dictionary.with_values(results.slice(0, null_code))));
     }
     let codes =
         UInt32Array::from_iter_values(dictionary.keys().iter().map(|code| code.unwrap_or(null_code as u32)));

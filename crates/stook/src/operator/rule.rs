@@ -6,16 +6,21 @@ use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::sorts::sort::SortExec;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
-use stook_core::{Aggregate, Budget, GroupBy, Tuning};
+use stook_core::{Aggregate, Budget, GroupBy, Ranking, Tuning};
 
 use super::adapter;
 use super::exec::GroupByExec;
 use super::grouping_sets::GroupingSets;
 use super::pipeline::Pipeline;
 use super::run::Job;
+use crate::functions::Scalar;
 
 /// Must run before any rule puts operators between a Partial aggregation and its Final one.
 #[derive(Debug)]
@@ -39,6 +44,7 @@ impl PhysicalOptimizerRule for UseGroupBy {
         config: &ConfigOptions,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let replaced = plan.transform_up(|plan| {
+            plan.downcast_ref::<SortExec>().and_then(pass_limit_down);
             let last = plan
                 .downcast_ref::<AggregateExec>()
                 .filter(|it| matches!(it.mode(), AggregateMode::Final | AggregateMode::FinalPartitioned));
@@ -56,6 +62,22 @@ impl PhysicalOptimizerRule for UseGroupBy {
         });
         Ok(replaced?.data)
     }
+}
+
+/// Tells our operator, if only projections lie between, that few of its groups will be used.
+fn pass_limit_down(sort: &SortExec) -> Option<()> {
+    let (count, first, mut plan) =
+        (sort.fetch().filter(|_| !sort.preserve_partitioning())?, sort.expr().first(), sort.input());
+    let comparable =
+        first.expr.downcast_ref::<ScalarFunctionExpr>().filter(|call| Scalar::Comparable.is(call.fun()));
+    let mut column = comparable.map_or(&first.expr, |call| &call.args()[0]).downcast_ref::<Column>()?.index();
+    while let Some(projection) = plan.downcast_ref::<ProjectionExec>() {
+        (column, plan) =
+            (projection.expr()[column].expr.downcast_ref::<Column>()?.index(), projection.input());
+    }
+    let job = &plan.downcast_ref::<GroupByExec>()?.job;
+    let aggregate = column.checked_sub(job.group_by.keys.len())?;
+    job.ranking.set(Ranking { aggregate, descending: first.options.descending, count }).ok()
 }
 
 impl UseGroupBy {
@@ -101,6 +123,7 @@ impl UseGroupBy {
             tuning: self.tuning.clone(),
             budget: Arc::clone(&self.budget),
             schema: Arc::clone(&schema),
+            ranking: Default::default(),
         };
         let partitions = if key_fields.is_empty() { 1 } else { threads };
         Ok(Arc::new(GroupByExec::new(Arc::new(job), source, partitions)?))

@@ -1,6 +1,6 @@
 //! Drives the two phases of the core from DataFusion's tasks.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
@@ -11,7 +11,7 @@ use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use stook_core::{Aggregation, Budget, GroupBy, Merge, Partial, Step, Tuning};
+use stook_core::{Aggregation, Budget, GroupBy, Merge, Partial, Ranking, Step, Tuning};
 
 use super::grouping_sets::GroupingSets;
 use super::pipeline::Pipeline;
@@ -28,6 +28,7 @@ pub(super) struct Job {
     pub tuning: Tuning,
     pub budget: Arc<Budget>,
     pub schema: SchemaRef,
+    pub ranking: OnceLock<Ranking>,
 }
 
 type Batches = BoxStream<'static, Result<RecordBatch>>;
@@ -82,6 +83,7 @@ impl Job {
         if let Some(rows) = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows) {
             aggregation.expect_rows(rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
         }
+        self.ranking.get().inspect(|&&ranking| aggregation.rank_by(ranking));
         let mut tasks = JoinSet::new();
         for source in sources(&input, &context, self.unchecked_text())? {
             tasks.spawn(Arc::clone(&self).consume_one(aggregation.clone(), source, time.clone()));

@@ -57,8 +57,6 @@ impl CopyTo {
             };
             match (&*name, &*values[0].to_lowercase()) {
                 ("partition_by", _) => partition_by = values.iter().map(|it| it.to_lowercase()).collect(),
-                // DuckDB's JSON has an object on each line.
-                ("format", "json") => format = Some(Format::JsonLines),
                 ("format", name) if Format::named(name).is_some() => format = Format::named(name),
                 ("overwrite", value @ ("true" | "false")) => replaces = value == "true",
                 ("delimiter" | "delim" | "sep", "\t" | "\\t") => has_tabs = true,
@@ -78,6 +76,8 @@ impl CopyTo {
         parser.expect_token(&Token::EOF)?;
         let format = match format.or(Format::of_path(path.as_ref())).unwrap_or(Format::Csv) {
             Format::Csv if has_tabs => Format::Tsv,
+            // DuckDB's JSON has an object on each line.
+            Format::Json => Format::JsonLines,
             format => format,
         };
         Ok(Self { path: path.into(), format, partition_by, replaces })

@@ -39,7 +39,7 @@ impl AnalyzerRule for NumberRules {
 fn with_comparable_keys(mut plan: LogicalPlan) -> LogicalPlan {
     let schema = merge_schema(&plan.inputs());
     if let LogicalPlan::Sort(sort) = &mut plan {
-        Rules { schema: &schema }.place_nested_nulls(&mut sort.expr);
+        sort.expr.iter_mut().for_each(|key| Rules { schema: &schema }.flatten(&mut key.expr));
     }
     let keys: Vec<_> = match &mut plan {
         LogicalPlan::Sort(sort) => sort.expr.iter_mut().map(|sort| &mut sort.expr).collect(),
@@ -155,6 +155,14 @@ impl Rules<'_> {
         }
         compared.into_iter().for_each(|operand| self.make_comparable(operand));
         Ok(expr)
+    }
+
+    /// Under LIMIT, DataFusion drops rows by a comparison in which a NULL inside a list or a struct is least.
+    fn flatten(&self, key: &mut Expr) {
+        if self.type_of(key).is_nested() {
+            self.make_comparable(key);
+            *key = Scalar::SortKey.call(vec![std::mem::take(key)], DataType::LargeBinary);
+        }
     }
 
     /// Arrow places the NULLs inside a list or a struct as it places a NULL one. They are greatest.

@@ -62,6 +62,7 @@ pub(crate) async fn plan(
     let mut tokens = Tokenizer::new(&dialect, sql).tokenize_with_location().map_err(ParserError::from)?;
     check_nesting(&tokens)?;
     let action = take_action(&mut tokens)?;
+    select_all_before_where(&mut tokens);
     let mut spellings = lower_names(&mut tokens);
     let mut statements = DFParserBuilder::new(with_filter_keywords(tokens))
         .with_recursion_limit(4 * MAX_BRACKETS)
@@ -90,17 +91,18 @@ pub(crate) async fn plan(
     Ok(Planned { plan, action, spellings })
 }
 
+fn keyword(token: &Token) -> Keyword {
+    if let Token::Word(word) = token { word.keyword } else { Keyword::NoKeyword }
+}
+
 /// Leaves the tokens of the query that the statement is about.
 fn take_action(tokens: &mut Vec<TokenWithSpan>) -> Result<Action> {
-    let keyword = |token: &TokenWithSpan| {
-        if let Token::Word(word) = &token.token { word.keyword } else { Keyword::NoKeyword }
-    };
     let mut words = (0..tokens.len()).filter(|&index| !matches!(tokens[index].token, Token::Whitespace(_)));
     let (Some(first), Some(second)) = (words.next(), words.next()) else { return Ok(Action::Run) };
-    match keyword(&tokens[first]) {
+    match keyword(&tokens[first].token) {
         Keyword::DESCRIBE | Keyword::DESC => {
             let is_query = matches!(
-                keyword(&tokens[second]),
+                keyword(&tokens[second].token),
                 Keyword::SELECT | Keyword::WITH | Keyword::FROM | Keyword::VALUES
             );
             tokens[first].token =
@@ -115,15 +117,36 @@ fn take_action(tokens: &mut Vec<TokenWithSpan>) -> Result<Action> {
     }
 }
 
+/// The parser takes `FROM t WHERE b` only with a SELECT.
+fn select_all_before_where(tokens: &mut Vec<TokenWithSpan>) {
+    // For each open bracket: whether it has had no token yet, and the place of a FROM that starts it.
+    let (mut levels, mut places) = (vec![(true, None)], Vec::new());
+    for (index, token) in tokens.iter().enumerate().filter(|it| !matches!(it.1.token, Token::Whitespace(_))) {
+        let count = levels.len();
+        let (is_start, from) = &mut levels[count - 1];
+        match (keyword(&token.token), std::mem::take(is_start)) {
+            (Keyword::FROM, true) => *from = Some(index),
+            (Keyword::SELECT, _) => *from = None,
+            (Keyword::WHERE, _) => places.extend(from.take()),
+            _ if token.token == Token::LParen => levels.push((true, None)),
+            _ if token.token == Token::RParen && count > 1 => levels.truncate(count - 1),
+            _ => {}
+        }
+    }
+    places.sort_unstable();
+    for place in places.into_iter().rev() {
+        tokens.splice(place..place, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    }
+}
+
 /// Puts in the WHERE that `FILTER (b)` leaves out.
 fn with_filter_keywords(tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is = |token: &Token, keyword| matches!(token, Token::Word(word) if word.keyword == keyword);
     let mut respelled: Vec<TokenWithSpan> = Vec::with_capacity(tokens.len());
     let mut last = [Token::EOF, Token::EOF, Token::EOF];
     for token in tokens {
         if !matches!(token.token, Token::Whitespace(_)) {
-            if matches!(&last, [Token::RParen, filter, Token::LParen] if is(filter, Keyword::FILTER))
-                && !is(&token.token, Keyword::WHERE)
+            if matches!(&last, [Token::RParen, filter, Token::LParen] if keyword(filter) == Keyword::FILTER)
+                && keyword(&token.token) != Keyword::WHERE
             {
                 respelled.push(TokenWithSpan::new(Token::make_keyword("WHERE"), token.span));
             }

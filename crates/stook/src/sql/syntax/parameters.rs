@@ -60,6 +60,7 @@ fn literal(column: &dyn Array, row: usize) -> Result<Expr> {
             )?;
             literal(&interval, 0)?
         }
+        nested if nested.is_nested() => return plan_err!("a parameter cannot be a struct or a map"),
         other => call("arrow_cast", [text(&spelled), text(&other.to_string())]),
     })
 }

@@ -1,0 +1,152 @@
+//! Several keys, of fixed width or of text, as the bytes of one.
+//!
+//! ```text
+//! | the fixed-width keys, as in `rows` | length | text | length | text | ...
+//! ```
+//!
+//! A length is one byte, unless that is `NULL`, or `LONG` and followed by the length in eight.
+
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, LargeBinaryArray};
+use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::datatypes::{ArrowNativeType, ByteArrayType, DataType, UInt32Type};
+
+use crate::column::{for_each_null, gather, real_nulls};
+use crate::rows::RowLayout;
+use crate::{Result, varying};
+
+const NULL: u8 = 254;
+const LONG: u8 = 255;
+/// A short value is copied as a block of this size, which the next overwrites in part.
+const BLOCK: usize = 32;
+
+/// The start and the length of a value. No length but that of NULL is `usize::MAX`.
+type Span = [usize; 2];
+
+#[inline(always)]
+fn copy(from: &[u8], [start, length]: Span, to: &mut [u8], at: usize) {
+    match (from[start..].first_chunk::<BLOCK>(), to[at..].first_chunk_mut()) {
+        (Some(block), Some(room)) if length <= BLOCK => *room = *block,
+        _ => to[at..][..length].copy_from_slice(&from[start..][..length]),
+    }
+}
+
+/// Where each row's value lies. That of a dictionary stays among its entries.
+fn spans(column: &ArrayRef) -> Result<(Buffer, Vec<Span>)> {
+    fn of<T: ByteArrayType<Offset: bytemuck::Pod>>(
+        values: &GenericByteArray<T>,
+        codes: Option<&[u32]>,
+    ) -> (Buffer, Vec<Span>) {
+        let (offsets, span) = (values.value_offsets(), |start: usize, end: usize| [start, end - start]);
+        let spans = match codes {
+            None => offsets
+                .iter()
+                .zip(&offsets[1..])
+                .map(|(start, end)| span(start.as_usize(), end.as_usize()))
+                .collect(),
+            Some(codes) => {
+                let (starts, ends) = (gather(&offsets[..values.len()], codes), gather(&offsets[1..], codes));
+                starts.iter().zip(ends).map(|(start, end)| span(start.as_usize(), end.as_usize())).collect()
+            }
+        };
+        (values.values().clone(), spans)
+    }
+    let (values, codes) = match column.as_dictionary_opt::<UInt32Type>() {
+        Some(dictionary) => (dictionary.values(), Some(&dictionary.keys().values()[..])),
+        None => (column, None),
+    };
+    let (bytes, mut spans) = match values.data_type() {
+        DataType::Utf8 => of(values.as_string::<i32>(), codes),
+        DataType::LargeUtf8 => of(values.as_string::<i64>(), codes),
+        DataType::LargeBinary => of(values.as_binary::<i64>(), codes),
+        _ => of(&varying::to_binary(column)?, None),
+    };
+    if let Some(nulls) = real_nulls(column) {
+        for_each_null(&nulls, |row| spans[row] = [0, usize::MAX]);
+    }
+    Ok((bytes, spans))
+}
+
+/// The bytes of all rows, and their offsets.
+pub(super) fn encode(
+    layout: &RowLayout,
+    fixed: &[ArrayRef],
+    texts: &[ArrayRef],
+    rows: usize,
+) -> Result<(Vec<u8>, Vec<i64>)> {
+    let (width, texts) = (layout.width(), texts.iter().map(spans).collect::<Result<Vec<_>>>()?);
+    let mut packed = vec![0; rows * width + BLOCK];
+    if width > 0 {
+        layout.pack(fixed, &mut packed[..rows * width], width)?;
+    }
+    let texts: Vec<_> = texts.iter().map(|(bytes, spans)| (&bytes[..], &spans[..rows])).collect();
+    // A long value's eight bytes of length are less than a sixteenth of it.
+    let text_bytes =
+        texts.iter().flat_map(|(_, spans)| *spans).map(|span| span[1].wrapping_add(1).max(1)).sum::<usize>();
+    let (mut bytes, mut offsets) =
+        (vec![0; rows * width + text_bytes + text_bytes / 16 + 2 * BLOCK], vec![0; rows + 1]);
+    let mut at = 0;
+    for (row, offset) in offsets[1..].iter_mut().enumerate() {
+        if width > 0 {
+            copy(&packed, [row * width, width], &mut bytes, at);
+            at += width;
+        }
+        for (values, spans) in &texts {
+            let mut span = spans[row];
+            bytes[at] = span[1] as u8;
+            if span[1] >= NULL.into() {
+                std::hint::cold_path();
+                if span[1] == usize::MAX {
+                    (bytes[at], span[1]) = (NULL, 0);
+                } else {
+                    bytes[at] = LONG;
+                    bytes[at + 1..][..8].copy_from_slice(&(span[1] as u64).to_le_bytes());
+                    at += 8;
+                }
+            }
+            copy(values, span, &mut bytes, at + 1);
+            at += 1 + span[1];
+        }
+        *offset = at as i64;
+    }
+    Ok((bytes, offsets))
+}
+
+/// The fixed-width columns, and the bytes of `count` others.
+pub(super) fn decode(
+    layout: &RowLayout,
+    keys: &LargeBinaryArray,
+    count: usize,
+) -> Result<(Vec<ArrayRef>, Vec<LargeBinaryArray>)> {
+    let (bytes, width, rows) = (keys.value_data(), layout.width(), keys.len());
+    let mut places: Vec<_> =
+        keys.value_offsets()[..rows].iter().map(|&start| start as usize + width).collect();
+    let mut fixed = Vec::new();
+    if width > 0 {
+        let mut packed = vec![0; rows * width + BLOCK];
+        places
+            .iter()
+            .enumerate()
+            .for_each(|(row, end)| copy(bytes, [end - width, width], &mut packed, row * width));
+        fixed = layout.unpack(&packed[..rows * width], width)?;
+    }
+    let next_column = |_| {
+        let nulls = NullBuffer::from_iter(places.iter().map(|&at| bytes[at] != NULL));
+        let span = |at: &mut usize| {
+            let span = match bytes[*at] {
+                NULL => [*at + 1, 0],
+                LONG => {
+                    [*at + 9, u64::from_le_bytes(*bytes[*at + 1..].first_chunk().expect("a length")) as usize]
+                }
+                length => [*at + 1, length.into()],
+            };
+            *at = span[0] + span[1];
+            span
+        };
+        let spans: Vec<Span> = places.iter_mut().map(span).collect();
+        let offsets = OffsetBuffer::<i64>::from_lengths(spans.iter().map(|span| span[1]));
+        let mut values = vec![0; offsets[rows] as usize];
+        spans.iter().zip(offsets.iter()).for_each(|(&span, &at)| copy(bytes, span, &mut values, at as usize));
+        LargeBinaryArray::new(offsets, values.into(), Some(nulls).filter(|it| it.null_count() > 0))
+    };
+    Ok((fixed, (0..count).map(next_column).collect()))
+}
