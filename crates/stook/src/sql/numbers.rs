@@ -8,7 +8,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Cast, Distinct, Expr, LogicalPlan, Operator, SortExpr, TryCast, cast,
+    BinaryExpr, Case, Cast, Distinct, Expr, LogicalPlan, Operator, SortExpr, TryCast, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -93,7 +93,7 @@ impl Rules<'_> {
         }
         // The optimizer turns a correlated comparison into a join only if it is left as it is.
         let is_correlated = |expr: &Expr| matches!(expr, Expr::OuterReferenceColumn(..));
-        let mut compared: Vec<&mut Expr> = Vec::new();
+        let (mut compared, mut ordered): (Vec<&mut Expr>, Vec<&mut Expr>) = Default::default();
         match &mut expr {
             Expr::BinaryExpr(BinaryExpr { left, right, .. })
                 if is_correlated(left) || is_correlated(right) => {}
@@ -111,11 +111,25 @@ impl Rules<'_> {
                     rewrite::columns(plan, |_, column| Scalar::Comparable.call(vec![column], float.clone()))?;
                 compared.push(&mut test.expr);
             }
+            Expr::BinaryExpr(BinaryExpr {
+                left,
+                op: Operator::Lt | Operator::LtEq | Operator::Gt | Operator::GtEq,
+                right,
+            }) => ordered.extend([&mut **left, &mut **right]),
+            Expr::ScalarFunction(call)
+                if matches!(call.name(), "greatest" | "least") && self.type_of(&call.args[0]).is_nested() =>
+            {
+                let values = call.args.clone();
+                call.args.iter_mut().for_each(|value| self.flatten(value));
+                let choices =
+                    call.args.iter().cloned().map(Box::new).zip(values.into_iter().map(Box::new)).collect();
+                return Ok(Expr::Case(Case::new(Some(Box::new(expr)), choices, None)));
+            }
             Expr::BinaryExpr(BinaryExpr { left, op, right }) if op.swap().is_some() => {
                 compared.extend([&mut **left, &mut **right])
             }
             Expr::Between(between) => {
-                compared.extend([&mut *between.expr, &mut *between.low, &mut *between.high])
+                ordered.extend([&mut *between.expr, &mut *between.low, &mut *between.high])
             }
             Expr::InList(list) => compared.extend(list.list.iter_mut().chain([&mut *list.expr])),
             Expr::ScalarFunction(call) if matches!(call.name(), "greatest" | "least" | "nullif") => {
@@ -153,11 +167,12 @@ impl Rules<'_> {
             }
             _ => {}
         }
-        compared.into_iter().for_each(|operand| self.make_comparable(operand));
+        ordered.iter_mut().for_each(|operand| self.flatten(operand));
+        compared.into_iter().chain(ordered).for_each(|operand| self.make_comparable(operand));
         Ok(expr)
     }
 
-    /// Under LIMIT, DataFusion drops rows by a comparison in which a NULL inside a list or a struct is least.
+    /// To DataFusion's `<`, by which a sort under LIMIT also drops rows, a NULL inside a list or a struct is least.
     fn flatten(&self, key: &mut Expr) {
         if self.type_of(key).is_nested() {
             self.make_comparable(key);
