@@ -47,8 +47,10 @@ def measure(command: list[str], timeout: int, is_timed_inside: bool = False) -> 
 def digest(command: list[str]) -> object:
     """The number of rows and the sum of their hashes."""
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
-        rows = duckdb.from_arrow(pa.ipc.open_stream(process.stdout))
-        return rows.query("rows", "SELECT count(*), sum(hash(rows)) FROM rows").fetchone()
+        connection = duckdb.connect()
+        connection.execute("SET enable_progress_bar = false")
+        connection.register("result", pa.ipc.open_stream(process.stdout))
+        return connection.execute("SELECT count(*), sum(hash(result)) FROM result").fetchone()
 
 
 def main() -> None:
@@ -62,7 +64,6 @@ def main() -> None:
     arguments = parser.parse_args()
     files = os.path.abspath(arguments.files or data_files("web_log", arguments.scale, 1))
     limit = str(arguments.limit * 10**6)
-    duckdb.execute("SET enable_progress_bar = false")
 
     print("| Query | stook, no limit | stook | DuckDB | ClickHouse |\n|---|--:|--:|--:|--:|")
     for title in arguments.workloads:

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, BooleanArray, new_empty_array};
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::{DataFusionError, Result};
 use datafusion::functions_aggregate::count::Count;
@@ -48,8 +48,15 @@ pub(super) fn function_of(
     let foreign = if call.is_distinct() { Arc::new(plain.build()?) } else { Arc::clone(call) };
     let state: Vec<_> = foreign.state_fields()?.iter().map(|field| field.data_type().clone()).collect();
     let (grows, result) = (state.iter().any(DataType::is_nested), call.field().data_type().clone());
+    let no_rows: Vec<_> = types(&arguments)?.iter().map(new_empty_array).collect();
     let accumulator: NewAccumulator = Arc::new(move || {
-        Ok(Box::new(Foreign { call: Arc::clone(&foreign), inner: None, groups: 0, indexes: Vec::new() }))
+        Ok(Box::new(Foreign {
+            call: Arc::clone(&foreign),
+            no_rows: no_rows.clone(),
+            inner: None,
+            groups: 0,
+            indexes: Vec::new(),
+        }))
     });
     let mut function = Function::new(call.fun().name(), state, types(&arguments)?, result, accumulator);
     function.grows = grows;
@@ -64,6 +71,8 @@ pub(super) fn function_of(
 /// One of DataFusion's accumulators, or a user's.
 struct Foreign {
     call: Arc<AggregateFunctionExpr>,
+    /// Its arguments, empty.
+    no_rows: Vec<ArrayRef>,
     inner: Option<Box<dyn GroupsAccumulator>>,
     groups: usize,
     indexes: Vec<usize>,
@@ -80,7 +89,12 @@ impl Foreign {
         self.indexes.extend(groups.iter().map(|&group| group as usize));
         let inner = match self.inner.take() {
             Some(inner) => inner,
-            None if self.call.groups_accumulator_supported() => self.call.create_groups_accumulator()?,
+            None if self.call.groups_accumulator_supported() => {
+                // Until it has met a filter, it takes every group for one that has had a value.
+                let mut inner = self.call.create_groups_accumulator()?;
+                inner.update_batch(&self.no_rows, &[], Some(&BooleanArray::new_null(0)), 0)?;
+                inner
+            }
             None => {
                 let call = Arc::clone(&self.call);
                 Box::new(GroupsAccumulatorAdapter::new(move || call.create_accumulator()))
@@ -91,12 +105,8 @@ impl Foreign {
 
     /// The accumulator, knowing of every group: it learns of them only when it is given rows.
     fn complete(&mut self) -> Result<&mut dyn GroupsAccumulator> {
-        let no_rows: Vec<_> = self
-            .call
-            .state_fields()?
-            .iter()
-            .map(|field| arrow::array::new_empty_array(field.data_type()))
-            .collect();
+        let no_rows: Vec<_> =
+            self.call.state_fields()?.iter().map(|field| new_empty_array(field.data_type())).collect();
         let groups = self.groups;
         let (inner, none) = self.with(&[])?;
         inner.merge_batch(&no_rows, none, groups)?;
