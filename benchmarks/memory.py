@@ -15,7 +15,9 @@ from compare import HERE, data_files, stook_command
 WORKLOADS = {
     "unique keys": "SELECT event_id, count(*) FROM t GROUP BY 1",
     "every URL": "SELECT url, count(*), sum(revenue) FROM t GROUP BY 1",
-    "distinct counts by region": "SELECT region, count(DISTINCT user_id), count(DISTINCT url) FROM t GROUP BY 1",
+    "distinct counts by region": (
+        "SELECT region, count(DISTINCT user_id), count(DISTINCT url) FROM t GROUP BY 1"
+    ),
     "median and text by user": "SELECT user_id, median(latency_ms), max(url) FROM t GROUP BY 1",
     "two huge groups": "SELECT region % 2, median(revenue), count(DISTINCT user_id) FROM t GROUP BY 1",
     "ordered string_agg": "SELECT ip, string_agg(phrase, ',' ORDER BY event_id) FROM t GROUP BY 1",

@@ -14,9 +14,8 @@ import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
-from command import rows
-
 import stook
+from command import rows
 
 DATA = {"Key": ["a", "b", None, "a", "x"] * 20_000, "v": [1, 2, 3, None, 5] * 20_000}
 SQL = "SELECT key, sum(v) AS s FROM t WHERE key IS DISTINCT FROM $skip GROUP BY key ORDER BY key"

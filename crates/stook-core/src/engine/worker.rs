@@ -138,6 +138,7 @@ impl Worker {
 }
 
 /// Ends phase 1. Returns the tables whose groups are too few to partition.
+#[expect(clippy::vec_box, reason = "each stays in the box that it came in")]
 pub(super) fn finish_all(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Vec<Box<Grouper>>> {
     let (mut workers, mut of_inner) =
         (Vec::new(), shared.inner.iter().map(|_| Vec::new()).collect::<Vec<_>>());

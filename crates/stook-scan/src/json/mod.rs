@@ -75,9 +75,12 @@ fn examine(text: &[u8], first_line: usize) -> Result<Lines<'_>, Cause> {
     Ok(lines)
 }
 
+/// Some lines, and their keys.
+type Run<'a> = (Findings, &'a [&'a [u8]]);
+
 /// Parts good lines so that keys which differ only in case meet in a run only if they meet in an
 /// object. They are then one column or two, whichever lines are read together.
-fn runs<'a>(findings: Findings, lines: &'a [&'a [u8]]) -> Result<Vec<(Findings, &'a [&'a [u8]])>, Cause> {
+fn runs<'a>(findings: Findings, lines: &'a [&'a [u8]]) -> Result<Vec<Run<'a>>, Cause> {
     let repeats = |keys: &Findings| {
         keys.len() - keys.iter().map(|(name, _)| name.to_lowercase()).collect::<HashSet<_>>().len()
     };

@@ -78,8 +78,10 @@ struct Slot {
     file: usize,
     /// Present if it was opened ahead.
     handle: Option<Handle>,
-    open: OnceLock<Result<(Arc<Reading>, Option<Box<dyn Parts>>)>>,
+    open: OnceLock<Result<Opened>>,
 }
+
+type Opened = (Arc<Reading>, Option<Box<dyn Parts>>);
 
 impl Table {
     /// The rows that so many of the files are likely to have.
