@@ -21,11 +21,17 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             }
         }));
     });
+    // Arrow's own reader takes as much memory as a message declares.
+    if bytes.starts_with(&[0xff; 4]) || bytes.starts_with(b"ARROW1") {
+        return;
+    }
     std::fs::write(FILE.path(), bytes).unwrap();
-    let (path, surroundings) = (FILE.path().to_str().unwrap().into(), Surroundings::new(2, 64 << 20, std::env::temp_dir()));
+    let (path, surroundings) =
+        (FILE.path().to_str().unwrap().into(), Surroundings::new(2, 64 << 20, std::env::temp_dir()));
     let options = TableOptions { ignores_errors: bytes.len() % 2 == 0, ..TableOptions::default() };
     let Ok(table) = Table::open(&[path], options, &surroundings) else { return };
-    let options = ReadOptions { block_bytes: 1 + bytes.len() % 200, least_part_rows: 60, ..ReadOptions::default() };
+    let options =
+        ReadOptions { block_bytes: 1 + bytes.len() % 200, least_part_rows: 60, ..ReadOptions::default() };
     'again: loop {
         let columns = table.columns();
         let all: Vec<_> = (0..columns.schema().fields.len()).collect();
@@ -34,7 +40,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         }
         for batch in Scan::new(&table, &columns, &all, vec![0], options, None).source().take(MOST_BATCHES) {
             match batch {
-                Ok(batch) => batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap()),
+                Ok(batch) => {
+                    batch.columns().iter().for_each(|column| column.to_data().validate_full().unwrap())
+                }
                 Err(Error::Widened(_)) => continue 'again,
                 Err(_) => return,
             }
