@@ -8,7 +8,7 @@ use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
 use datafusion::logical_expr::utils::merge_schema;
 use datafusion::logical_expr::{
-    BinaryExpr, Case, Cast, Distinct, Expr, LogicalPlan, Operator, SortExpr, TryCast, cast,
+    BinaryExpr, Case, Cast, Distinct, Expr, LogicalPlan, Operator, TryCast, cast,
 };
 use datafusion::optimizer::AnalyzerRule;
 
@@ -156,7 +156,7 @@ impl Rules<'_> {
                     ("string_agg", arguments) => self.spell(arguments.first_mut()),
                     _ => {}
                 }
-                self.place_nested_nulls(&mut params.order_by);
+                params.order_by.iter_mut().for_each(|key| self.flatten(&mut key.expr));
                 compared.extend(params.args.iter_mut().filter(|_| params.distinct));
                 compared.extend(
                     params
@@ -177,17 +177,6 @@ impl Rules<'_> {
         if self.type_of(key).is_nested() {
             self.make_comparable(key);
             *key = Scalar::SortKey.call(vec![std::mem::take(key)], DataType::LargeBinary);
-        }
-    }
-
-    /// Arrow places the NULLs inside a list or a struct as it places a NULL one. They are greatest.
-    fn place_nested_nulls(&self, keys: &mut Vec<SortExpr>) {
-        for mut key in std::mem::take(keys) {
-            if key.asc == key.nulls_first && self.type_of(&key.expr).is_nested() {
-                keys.push(key.expr.clone().is_null().sort(!key.nulls_first, false));
-                key.nulls_first = !key.asc;
-            }
-            keys.push(key);
         }
     }
 
