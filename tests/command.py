@@ -10,9 +10,9 @@ ROOT = Path(__file__).resolve().parent.parent
 STOOK = str(ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "release" / "stook")
 
 
-def run(*arguments, **options):
+def run(*arguments, program=(STOOK,), **options):
     options.setdefault("stdout", subprocess.PIPE)
-    return subprocess.run([STOOK, *map(str, arguments)], stderr=subprocess.PIPE, timeout=120, **options)
+    return subprocess.run([*program, *map(str, arguments)], stderr=subprocess.PIPE, timeout=120, **options)
 
 
 def fails(*arguments, **options):

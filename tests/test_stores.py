@@ -13,6 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from cluster import Cluster
 from command import fails, query, rows, run
 from moto.server import ThreadedMotoServer
 
@@ -151,3 +152,12 @@ def test_a_signed_address_is_not_shown(relay):
     relay.fault = lambda request: (404, [], b"")
     assert SECRET not in fails(f"FROM '{url}'", **relay.options)
     assert all(SECRET in path for path in relay.requests)
+
+
+def test_a_cluster_reads_a_store(relay, tmp_path):
+    with Cluster(tmp_path, **relay.options) as cluster:
+        sql = "SELECT count(*), sum(v) FROM 's3://lake/many' WHERE day = 3"
+        assert rows(query(sql, **cluster.options)) == [(FILES // 10, sum(range(3, FILES, 10)))]
+        sql = "SELECT k, count(*), sum(v) FROM 's3://lake/large.parquet' GROUP BY k ORDER BY k"
+        assert query(sql, **cluster.options) == query(sql, **relay.options)
+        assert "web addresses" in fails(f"FROM '{relay.url}/lake/large.parquet'", **cluster.options)

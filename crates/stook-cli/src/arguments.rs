@@ -4,9 +4,9 @@ use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{CommandFactory, Parser, ValueHint};
-use stook::MAX_THREADS;
+use clap::{Args, Parser, ValueHint};
 use stook::output::Format;
+use stook::{MAX_THREADS, Options};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -22,21 +22,52 @@ With no SQL, on a terminal, stook shows a prompt.";
 #[derive(Debug, Parser)]
 #[command(name = "stook", version, after_help = EXAMPLES)]
 pub struct Arguments {
-    /// Name a file, a folder, a glob or an address as a table
-    #[arg(long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
-    pub tables: Vec<Table>,
+    #[command(flatten)]
+    pub query: QueryOptions,
 
+    /// Print a shell's completions
+    #[arg(long, value_name = "SHELL", exclusive = true)]
+    pub completions: Option<clap_complete::Shell>,
+}
+
+/// What a process may use.
+#[derive(Debug, Args)]
+pub struct Resources {
     /// The number of threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = parse_threads)]
-    pub threads: Option<NonZeroUsize>,
+    threads: Option<NonZeroUsize>,
 
     /// The most memory to use, such as 512MB or 4GiB [default: 80% of what the process may use]
     #[arg(long, value_name = "SIZE", value_parser = stook::parse_size)]
-    pub memory_limit: Option<usize>,
+    memory_limit: Option<usize>,
 
     /// The folder for what does not fit in memory [default: the system's]
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
-    pub temp_dir: Option<PathBuf>,
+    temp_dir: Option<PathBuf>,
+}
+
+impl Resources {
+    /// The options of a session that keeps to them.
+    pub fn options(&self) -> Options {
+        let defaults = Options::default();
+        Options {
+            threads: self.threads.unwrap_or(defaults.threads),
+            memory_limit: self.memory_limit.unwrap_or(defaults.memory_limit),
+            temp_dir: self.temp_dir.clone().unwrap_or(defaults.temp_dir),
+            ..defaults
+        }
+    }
+}
+
+/// What to run, and where its results go.
+#[derive(Debug, Args)]
+pub struct QueryOptions {
+    /// Name a file, a folder, a glob or an address as a table
+    #[arg(long = "table", value_name = "NAME=PATH", value_parser = parse_table)]
+    pub(crate) tables: Vec<Table>,
+
+    #[command(flatten)]
+    pub(crate) resources: Resources,
 
     /// Take the first row of a CSV file for data; the columns are then column0, column1 and so on
     #[arg(long)]
@@ -58,10 +89,6 @@ pub struct Arguments {
     #[arg(short, long, value_name = "FILE", conflicts_with = "sql")]
     pub file: Option<PathBuf>,
 
-    /// Print a shell's completions
-    #[arg(long, value_name = "SHELL", exclusive = true)]
-    pub completions: Option<clap_complete::Shell>,
-
     /// The statements to run
     pub sql: Option<String>,
 }
@@ -73,7 +100,10 @@ pub struct Table {
 }
 
 pub fn wrong_call(message: impl std::fmt::Display) -> clap::Error {
-    Arguments::command().error(clap::error::ErrorKind::InvalidValue, message)
+    clap::Error::raw(
+        clap::error::ErrorKind::InvalidValue,
+        format!("{message}\n\nFor more information, try '--help'.\n"),
+    )
 }
 
 fn format_parser() -> impl TypedValueParser<Value = Format> {

@@ -13,8 +13,11 @@ use std::panic::{self, AssertUnwindSafe};
 
 use clap::{CommandFactory, Parser};
 use stook::output::{self, printable};
+use stook::{Options, Session};
 
 use arguments::Arguments;
+pub use arguments::{QueryOptions, Resources};
+pub use interrupt::catch as catch_interrupts;
 use runner::Runner;
 
 #[global_allocator]
@@ -22,21 +25,30 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// Why the command stops early.
 #[derive(Debug, thiserror::Error)]
-enum Failure {
+pub enum Failure {
+    /// A statement has failed.
     #[error(transparent)]
     Query(#[from] stook::Error),
+    /// A result cannot be written.
     #[error(transparent)]
     Output(#[from] output::Error),
+    /// The arguments are wrong, or ask for help.
     #[error(transparent)]
     Call(#[from] clap::Error),
+    /// Anything else.
     #[error("{0}")]
     Other(String),
 }
 
 /// Runs the command, given its name and its arguments. Returns its exit status.
 pub fn main(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    exit_status(|| run(Arguments::try_parse_from(arguments)?))
+}
+
+/// Runs a command, and reports its failure or its panic.
+pub fn exit_status(command: impl FnOnce() -> Result<(), Failure>) -> u8 {
     silence_panics();
-    let outcome = panic::catch_unwind(AssertUnwindSafe(|| run(Arguments::try_parse_from(arguments)?)));
+    let outcome = panic::catch_unwind(AssertUnwindSafe(command));
     match outcome.unwrap_or_else(|cause| {
         Err(Failure::Other(format!("internal error: {}", stook::panic_message(&*cause))))
     }) {
@@ -71,6 +83,14 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
         clap_complete::generate(shell, &mut Arguments::command(), "stook", &mut script);
         return Ok(io::Write::write_all(&mut io::stdout(), &script).map_err(output::Error::from)?);
     }
+    query(&arguments.query, Session::new)
+}
+
+/// Runs the statements, or the prompt, in the session that `start` makes.
+pub fn query(
+    arguments: &QueryOptions,
+    start: impl FnOnce(Options) -> stook::Result<Session>,
+) -> Result<(), Failure> {
     let script = match (&arguments.sql, &arguments.file) {
         (Some(sql), _) => sql.clone(),
         (_, Some(path)) => {
@@ -82,9 +102,9 @@ fn run(arguments: Arguments) -> Result<(), Failure> {
             text.map_err(|cause| Failure::Other(format!("cannot read '{}': {cause}", path.display())))?
         }
         _ if io::stdin().is_terminal() && arguments.output.is_none() => {
-            return prompt::run(&Runner::new(&arguments)?);
+            return prompt::run(&Runner::new(arguments, start)?);
         }
         _ => return Err(arguments::wrong_call("give the SQL to run, or -f FILE").into()),
     };
-    Runner::new(&arguments)?.run_script(script.trim_start_matches('\u{feff}'))
+    Runner::new(arguments, start)?.run_script(script.trim_start_matches('\u{feff}'))
 }

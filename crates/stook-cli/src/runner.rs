@@ -9,7 +9,7 @@ use std::path::PathBuf;
 use stook::output::{self, Format, Preview, Rows, Settings};
 use stook::{Options, QueryResult, Session};
 
-use crate::arguments::{Arguments, wrong_call};
+use crate::arguments::{QueryOptions, wrong_call};
 use crate::progress::Bar;
 use crate::{Failure, interrupt, report};
 
@@ -24,21 +24,19 @@ pub struct Runner {
 }
 
 impl Runner {
-    pub fn new(arguments: &Arguments) -> Result<Self, Failure> {
+    pub fn new(
+        arguments: &QueryOptions,
+        start: impl FnOnce(Options) -> stook::Result<Session>,
+    ) -> Result<Self, Failure> {
         let with_format = |path: &PathBuf| match (arguments.format, Format::of_path(path)) {
             (Some(Format::Arrow), Some(format @ Format::Feather)) | (Some(format), _) | (_, Some(format)) => {
                 Ok((path.clone(), format))
             }
             _ => Err(wrong_call("the extension of the output file names no format; add --format")),
         };
-        let (file, defaults) = (arguments.output.as_ref().map(with_format).transpose()?, Options::default());
-        let session = Session::new(Options {
-            threads: arguments.threads.unwrap_or(defaults.threads),
-            memory_limit: arguments.memory_limit.unwrap_or(defaults.memory_limit),
-            temp_dir: arguments.temp_dir.clone().unwrap_or(defaults.temp_dir),
-            header: arguments.no_header.then_some(false),
-            tuning: defaults.tuning,
-        })?;
+        let file = arguments.output.as_ref().map(with_format).transpose()?;
+        let session =
+            start(Options { header: arguments.no_header.then_some(false), ..arguments.resources.options() })?;
         for table in &arguments.tables {
             session.add_table(&table.name, &table.path)?;
         }

@@ -27,6 +27,9 @@ pub enum Format {
 }
 
 impl Format {
+    /// Every format.
+    pub const ALL: [Self; 5] = [Self::Parquet, Self::Csv, Self::Json, Self::Arrow, Self::Orc];
+
     pub(crate) fn of_name(name: &str) -> Option<Self> {
         let name = name.to_lowercase();
         let plain =

@@ -62,8 +62,14 @@ impl Error {
 }
 
 impl From<DataFusionError> for Error {
-    /// Keeps the cause and drops the names of the library's layers around it.
     fn from(error: DataFusionError) -> Self {
+        Self::from(&error)
+    }
+}
+
+impl From<&DataFusionError> for Error {
+    /// Keeps the cause and drops the names of the library's layers around it.
+    fn from(error: &DataFusionError) -> Self {
         Self::new(match error.find_root() {
             DataFusionError::ArrowError(arrow, _) => match arrow.as_ref() {
                 ArrowError::ExternalError(cause) => cause.to_string(),

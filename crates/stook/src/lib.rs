@@ -11,6 +11,8 @@
 //! ```
 
 mod batch;
+#[doc(hidden)]
+pub mod cluster;
 mod error;
 mod functions;
 mod memory;

@@ -1,6 +1,7 @@
 //! A session: tables, threads and the rules of our SQL.
 
 use std::collections::HashMap;
+use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -9,14 +10,15 @@ use datafusion::common::TableReference;
 use datafusion::prelude::SessionContext;
 use stook_core::{Claim, Tuning};
 use stook_scan::{CsvOptions, Surroundings, TableOptions};
-use tokio::runtime::{Handle, Runtime, RuntimeFlavor};
+use tokio::runtime::{Builder, Handle, Runtime, RuntimeFlavor};
 use tokio::task::JoinHandle;
 
+use crate::operator::{Engine, UseGroupBy};
 use crate::scan::{Binding, FileSettings};
 use crate::{Error, Query, QueryResult, Result, memory, state};
 
 /// Enough to plan and evaluate the deepest expression that the parser lets through.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 /// What a thread takes for the pages and batches on their way through it, which are not counted.
 const BUFFER_BYTES: usize = 16 << 20;
@@ -55,6 +57,7 @@ impl Default for Options {
 /// Runs queries. Threads may share it. Its calls block, so async code must make them on a thread that may.
 pub struct Session {
     pub(crate) context: SessionContext,
+    pub(crate) engine: Engine,
     pub(crate) threads: Arc<Threads>,
     pub(crate) files: FileSettings,
     /// Each table's path, and what it stands for in the next query.
@@ -65,6 +68,10 @@ pub struct Session {
 impl Session {
     /// Starts a session and its threads.
     pub fn new(options: Options) -> Result<Self> {
+        Self::start(options, false)
+    }
+
+    pub(crate) fn start(options: Options, in_steps: bool) -> Result<Self> {
         if options.threads.get() > MAX_THREADS {
             return Err(Error::new(format!("threads must be at most {MAX_THREADS}")));
         }
@@ -72,14 +79,12 @@ impl Session {
             memory::budget(options.memory_limit, options.threads, options.temp_dir.clone());
         let mut buffers = budget.claim();
         buffers.resize(threads * BUFFER_BYTES.min(budget.share() / 4));
-        let runtime = tokio::runtime::Builder::new_multi_thread()
-            .worker_threads(threads)
-            .thread_stack_size(STACK_BYTES)
-            .build();
         let csv = CsvOptions { header: options.header, ..CsvOptions::default() };
+        let engine = Engine { tuning: options.tuning, budget: Arc::clone(&budget) };
         Ok(Self {
-            context: state::new_context(threads, options.tuning, &budget)?,
-            threads: Arc::new(Threads { runtime: Some(runtime.map_err(Error::new)?), count: threads }),
+            context: state::new_context(threads, UseGroupBy { engine: engine.clone(), in_steps })?,
+            engine,
+            threads: Arc::new(Threads::of(Builder::new_multi_thread(), threads).map_err(Error::new)?),
             files: FileSettings {
                 surroundings: Surroundings::new(threads, budget.limit(), options.temp_dir),
                 options: TableOptions { csv, ..TableOptions::default() },
@@ -140,13 +145,28 @@ impl Session {
     }
 }
 
-/// A session's threads, which its results keep alive.
-pub(crate) struct Threads {
+/// A session's threads, which its results keep alive. Dropping them ends their tasks.
+pub struct Threads {
     runtime: Option<Runtime>,
-    pub count: usize,
+    pub(crate) count: usize,
 }
 
 impl Threads {
+    fn of(mut builder: Builder, count: usize) -> io::Result<Self> {
+        Ok(Self {
+            runtime: Some(builder.worker_threads(count).thread_stack_size(STACK_BYTES).build()?),
+            count,
+        })
+    }
+
+    /// Threads whose tasks may also use sockets and timers.
+    pub fn with_network(count: usize) -> io::Result<Self> {
+        let mut builder = Builder::new_multi_thread();
+        builder.enable_all();
+        Self::of(builder, count)
+    }
+
+    /// Starts a task.
     pub fn spawn<T: Send + 'static>(&self, task: impl Future<Output = T> + Send + 'static) -> JoinHandle<T> {
         self.runtime.as_ref().expect("a runtime until it is dropped").spawn(task)
     }

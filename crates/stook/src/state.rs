@@ -12,11 +12,12 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::{SessionConfig, SessionContext};
 use stook_core::{Budget, Tuning};
 
-use crate::operator::UseGroupBy;
+use crate::operator::{Engine, UseGroupBy};
 use crate::{Result, functions, memory, sql};
 
 /// The context of a [`Session`](crate::Session).
-pub(crate) fn new_context(threads: usize, tuning: Tuning, budget: &Arc<Budget>) -> Result<SessionContext> {
+pub(crate) fn new_context(threads: usize, operator: UseGroupBy) -> Result<SessionContext> {
+    let budget = &Arc::clone(&operator.engine.budget);
     let mut config = SessionConfig::new().with_target_partitions(threads);
     let options = config.options_mut();
     // Without a zone, TIMESTAMPTZ would be a local time.
@@ -39,12 +40,7 @@ pub(crate) fn new_context(threads: usize, tuning: Tuning, budget: &Arc<Budget>) 
     analyzer_rules.insert(0, Arc::new(sql::EmptyText));
     analyzer_rules.push(Arc::new(sql::NumberRules));
     let (logical, physical) = (datafusion::optimizer::Optimizer::new().rules, PhysicalOptimizer::new().rules);
-    let builder = with_operator(
-        builder.with_analyzer_rules(analyzer_rules),
-        logical,
-        physical,
-        UseGroupBy { tuning, budget: Arc::clone(budget) },
-    );
+    let builder = with_operator(builder.with_analyzer_rules(analyzer_rules), logical, physical, operator);
     let context = SessionContext::new_with_state(builder.build());
     functions::register(&context);
     Ok(context)
@@ -86,8 +82,9 @@ pub fn install(context: &SessionContext) {
         _ => memory::default_limit(),
     };
     let threads = NonZeroUsize::new(state.config().target_partitions()).unwrap_or(NonZeroUsize::MIN);
-    let operator =
-        UseGroupBy { tuning: Tuning::default(), budget: Budget::new(limit, threads, std::env::temp_dir()) };
+    let engine =
+        Engine { tuning: Tuning::default(), budget: Budget::new(limit, threads, std::env::temp_dir()) };
+    let operator = UseGroupBy { engine, in_steps: false };
     let (logical, physical, id) =
         (state.optimizers().to_vec(), state.physical_optimizers().to_vec(), state.session_id().to_owned());
     let builder = SessionStateBuilder::new_from_existing(state).with_session_id(id);

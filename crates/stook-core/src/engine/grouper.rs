@@ -175,7 +175,8 @@ impl Grouper {
         let limit = shared.tuning.table_bytes / if is_small { SMALL_TABLE } else { 1 };
         let (used, groups) = (self.table.used_bytes() + state_bytes, self.table.len());
         self.table_use.record(&self.groups, groups, 2 * used > limit);
-        let has_giants = grows && shared.step != Step::Partial;
+        // The partitions of a Partial step are handed on while they are small.
+        let has_giants = grows && (shared.step != Step::Partial || is_first);
         if self.partitioner.is_none() || groups <= MIN_GROUPS_TO_SPLIT && !has_giants {
             return Ok(());
         }
@@ -351,6 +352,13 @@ impl Grouper {
     pub fn take_partitions(&mut self) -> Result<Vec<Partition>> {
         self.flush_all()?;
         Ok(self.partitioner.take().map_or(Vec::new(), Partitioner::finish))
+    }
+
+    /// Returns the partitions so far, and leaves the table as it is.
+    pub fn take_cold_partitions(&mut self) -> Vec<Partition> {
+        let (shared, radix) = (&self.shared, Radix::first(&self.shared.tuning));
+        let empty = Partitioner::new(&shared.pool, radix, &shared.tuning);
+        self.partitioner.replace(empty).map_or(Vec::new(), Partitioner::finish)
     }
 
     /// Whether the table no longer holds all of its groups' rows.

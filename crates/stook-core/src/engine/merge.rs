@@ -40,8 +40,7 @@ enum Task {
 
 impl Merge {
     pub(super) fn new(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Self> {
-        let radix = Radix::first(&shared.tuning);
-        let mut small = Box::new(Grouper::new(shared, Some(radix))?);
+        let mut small = Box::new(Grouper::new(shared, Some(Radix::first(&shared.tuning)))?);
         if shared.key_columns.is_empty() {
             // With no key there is one group even if there is no row.
             small.add_null_group();
@@ -49,13 +48,19 @@ impl Merge {
         for mut table in worker::finish_all(shared, partials)? {
             small.absorb(&mut table)?;
         }
-        let tasks = if shared.exchange.is_empty() && !small.has_partitioned() {
-            vec![Task::Table(small)]
-        } else {
-            shared.exchange.hand_in(small.take_partitions()?, 0);
-            tasks_of(shared, shared.exchange.take_all(), radix)
-        };
-        Ok(Self { shared: Arc::clone(shared), tasks: Arc::new(Queue::new(tasks)) })
+        if shared.exchange.is_empty() && !small.has_partitioned() {
+            return Ok(Self {
+                shared: Arc::clone(shared),
+                tasks: Arc::new(Queue::new(vec![Task::Table(small)])),
+            });
+        }
+        shared.exchange.hand_in(small.take_partitions()?, 0);
+        Ok(Self::of_partitions(shared, shared.exchange.take_all()))
+    }
+
+    pub(super) fn of_partitions(shared: &Arc<Shared>, partitions: Vec<Partition>) -> Self {
+        let tasks = tasks_of(shared, partitions, Radix::first(&shared.tuning));
+        Self { shared: Arc::clone(shared), tasks: Arc::new(Queue::new(tasks)) }
     }
 
     /// A source of result batches, for one thread. Each group comes from exactly one reader.

@@ -2,12 +2,13 @@
 
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, Field, FieldRef, Schema, SchemaRef};
 
 use super::distinct::{self, Selection};
 use super::exchange::Exchange;
 use super::{Merge, Metrics, Partial, Ranking, Worker};
-use crate::aggregate::{AccumulatorSet, Function};
+use crate::aggregate::{AccumulatorSet, Accumulators, Function};
 use crate::keys::{KeyCodec, KeyHasher};
 use crate::memory::Workspace;
 use crate::partition::{Content, Radix, RowSchema, SlabPool};
@@ -197,6 +198,16 @@ impl Aggregation {
         {
             self.0.ranking.get_or_init(|| ranking);
         }
+    }
+
+    /// The columns after the keys, for one group that has had no row.
+    pub fn empty_group(&self) -> Result<Vec<ArrayRef>> {
+        let Shared { set, step, schema, key_columns, .. } = &*self.0;
+        let mut accumulators = Accumulators::new(set)?;
+        accumulators.resize(1);
+        let mut values = if *step == Step::Partial { accumulators.take_state()? } else { accumulators.take_results(set)? };
+        values.truncate(schema.fields.len() - key_columns.len());
+        Ok(values)
     }
 
     /// Makes every worker and reader fail soon.

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 
-use super::distinct;
 use super::grouper::Grouper;
 use super::plan::Shared;
+use super::{Merge, Step, distinct};
 use crate::column::conform;
 use crate::partition::{Content, Radix};
 use crate::{Error, Result};
@@ -94,6 +94,20 @@ impl Worker {
             }
         }
         Ok(())
+    }
+
+    /// For a Partial step: the groups that have left the table, once they are many. Hot groups stay.
+    /// A worker that is asked after each batch has no need to spill.
+    pub fn take_cold(&mut self) -> Option<Merge> {
+        let (shared, tuning) = (&self.shared, &self.shared.tuning);
+        let most = match shared.set.grows() {
+            true => tuning.table_bytes,
+            false => (tuning.sweep_bytes / 2).min(shared.pool.workspace.budget.share() / 4),
+        };
+        (shared.step == Step::Partial && self.grouper.partitioned_bytes() > most).then(|| {
+            shared.exchange.hand_in(Vec::new(), std::mem::take(&mut self.reported_bytes));
+            Merge::of_partitions(shared, self.grouper.take_cold_partitions())
+        })
     }
 
     fn hand_in(&mut self) -> Result<()> {

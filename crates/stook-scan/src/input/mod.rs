@@ -1,6 +1,7 @@
 //! Where bytes come from: local files, pipes and object stores.
 
 mod local;
+mod piece;
 mod pipe;
 mod remote;
 mod stores;
@@ -16,6 +17,7 @@ use std::time::SystemTime;
 
 use rustix::buffer::spare_capacity;
 
+pub(crate) use piece::Piece;
 pub use stores::{is_url, without_secrets};
 
 use crate::{Error, Result};
@@ -65,6 +67,8 @@ pub(crate) struct Input {
     /// Its path or address, with no secret.
     pub name: String,
     place: Place,
+    /// Present if others read the rest of it.
+    pub piece: Option<Piece>,
 }
 
 #[derive(Debug)]
@@ -75,6 +79,10 @@ enum Place {
 }
 
 impl Input {
+    fn new(name: String, place: Place) -> Self {
+        Self { name, place, piece: None }
+    }
+
     /// The data files of a file, a folder or a glob, here or in an object store, in order of name.
     pub fn find(path: &str, surroundings: &Surroundings) -> Result<Vec<Self>> {
         if is_url(path) {
@@ -82,12 +90,12 @@ impl Input {
         }
         if std::fs::metadata(path).is_ok_and(|it| !it.is_file() && !it.is_dir()) {
             let pipe = surroundings.pipe(Path::new(path)).map_err(|error| Error::unreadable(path, error))?;
-            return Ok(vec![Self { name: path.into(), place: Place::Pipe(pipe) }]);
+            return Ok(vec![Self::new(path.into(), Place::Pipe(pipe))]);
         }
         let input = |found: PathBuf| {
             let shown =
                 if path.starts_with("./") { &found } else { found.strip_prefix(".").unwrap_or(&found) };
-            Self { name: shown.to_string_lossy().into(), place: Place::Local(found) }
+            Self::new(shown.to_string_lossy().into(), Place::Local(found))
         };
         Ok(local::find_files(path)?.into_iter().map(input).collect())
     }
@@ -105,7 +113,9 @@ impl Input {
         Ok(match &self.place {
             Place::Local(path) => {
                 let file = File::open(path)?;
-                Handle::File { len: file.metadata()?.len(), file: Arc::new(file) }
+                let metadata = file.metadata()?;
+                self.piece.iter().try_for_each(|piece| piece.check(&metadata))?;
+                Handle::File { len: metadata.len(), file: Arc::new(file) }
             }
             Place::Pipe(pipe) => Handle::Pipe(Arc::clone(pipe)),
             Place::Remote(object) => Handle::Remote(Stretch::first(object, starts_at_end)),

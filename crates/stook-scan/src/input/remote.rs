@@ -53,7 +53,7 @@ impl<T> Drop for Pending<T> {
 }
 
 #[derive(Debug)]
-pub(super) struct Store {
+pub(crate) struct Store {
     pub objects: Box<dyn ObjectStore>,
     /// What must not be shown.
     pub secrets: Vec<String>,

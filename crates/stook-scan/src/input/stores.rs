@@ -1,5 +1,6 @@
 //! Finds the objects that an address stands for, with the settings of the environment.
 
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,7 +18,7 @@ use object_store::{ClientOptions, GetOptions, ObjectMeta, ObjectStore, ObjectSto
 use super::local::is_data;
 use super::pipe::Pipe;
 use super::remote::{Object, Pending, Store};
-use super::{Input, Place};
+use super::{Input, Piece, Place};
 use crate::error::{Cause, reading};
 use crate::{Error, Result};
 
@@ -78,6 +79,33 @@ fn connect(scheme: &str, url: &str) -> object_store::Result<Box<dyn ObjectStore>
     })
 }
 
+fn store_at(scheme: &str, url: &str) -> Result<Arc<Store>, Cause> {
+    let objects = connect(scheme, url).map_err(|it| hide(&it.to_string(), &secrets()))?;
+    Ok(Arc::new(Store { objects, secrets: secrets() }))
+}
+
+/// The object that [`find`] gave this name. Makes no request.
+pub(super) fn object_named(
+    name: &str,
+    piece: &Piece,
+    connected: &mut HashMap<String, Arc<Store>>,
+) -> Result<Arc<Object>, Cause> {
+    let (scheme, rest) = name.split_once("://").ok_or("it is no address")?;
+    let (bucket, location) = rest.split_once('/').unwrap_or((rest, ""));
+    let root = format!("{scheme}://{bucket}");
+    if !connected.contains_key(&root) {
+        connected.insert(root.clone(), store_at(scheme, &root)?);
+    }
+    let meta = ObjectMeta {
+        location: Path::parse(location)?,
+        size: piece.len,
+        e_tag: Some(piece.version.clone()).filter(|tag| !tag.is_empty()),
+        last_modified: Default::default(),
+        version: None,
+    };
+    Ok(Arc::new(Object { store: Arc::clone(&connected[&root]), meta }))
+}
+
 pub(super) fn find(url: &str, temp_dir: &std::path::Path) -> Result<Vec<Input>> {
     let name = without_secrets(url);
     let inputs = reading(&name, || {
@@ -88,15 +116,13 @@ pub(super) fn find(url: &str, temp_dir: &std::path::Path) -> Result<Vec<Input>> 
             return Err("credentials belong in the environment, not in the address".into());
         }
         let root = format!("{scheme}://{bucket}");
-        let objects = connect(scheme, if is_web { url } else { &root })
-            .map_err(|it| hide(&it.to_string(), &secrets()))?;
-        let store = Arc::new(Store { objects, secrets: secrets() });
+        let store = store_at(scheme, if is_web { url } else { &root })?;
         if is_web {
-            return Ok(vec![Input { name: name.clone(), place: on_the_web(store, temp_dir)? }]);
+            return Ok(vec![Input::new(name.clone(), on_the_web(store, temp_dir)?)]);
         }
         let input = |meta: ObjectMeta| {
             let name = format!("{root}/{}", meta.location);
-            Input { name, place: Place::Remote(Arc::new(Object { store: Arc::clone(&store), meta })) }
+            Input::new(name, Place::Remote(Arc::new(Object { store: Arc::clone(&store), meta })))
         };
         Ok(list(&store, pattern.trim_end_matches('/'))?.into_iter().map(input).collect())
     })?;

@@ -6,6 +6,7 @@ mod reader;
 mod source;
 mod statistics;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 pub(crate) use file::ParquetFile;
@@ -18,6 +19,23 @@ use reader::PartReader;
 
 /// Each thread should get about this many parts, so that all finish together.
 const PARTS_PER_THREAD: usize = 8;
+
+impl ParquetFile {
+    /// The rows of each row group that belong to the piece being read.
+    fn wanted_rows(&self, handle: &Handle, reading: &Reading) -> impl Iterator<Item = Range<usize>> {
+        let piece = reading.piece().map_or(0..usize::MAX, |piece| piece.of_rows(self.rows().unwrap_or(0)));
+        let keeps_whole = matches!(handle, Handle::Remote(_));
+        self.row_groups().iter().scan(0_usize, move |before, row_group| {
+            let rows = row_group.num_rows() as usize;
+            let first = std::mem::replace(before, before.saturating_add(rows));
+            let inside = |row: usize| match row.saturating_sub(first).min(rows) {
+                row if keeps_whole => rows * usize::from(row > rows / 2),
+                row => row,
+            };
+            Some(inside(piece.start)..inside(piece.end))
+        })
+    }
+}
 
 impl OpenFile for ParquetFile {
     fn columns(&self) -> Findings {
@@ -36,14 +54,15 @@ impl OpenFile for ParquetFile {
         let may_match = reading
             .prune()
             .and_then(|prune| prune(&statistics::Statistics { file: &self, reading: &reading }));
-        let sizes = self.row_groups().iter().map(|it| it.num_rows() as usize).enumerate();
-        let row_groups: Vec<_> = sizes
-            .filter(|&(index, rows)| rows > 0 && may_match.as_ref().is_none_or(|it| it[index]))
+        let row_groups: Vec<_> = (self.wanted_rows(&handle, &reading).enumerate())
+            .filter(|(index, rows)| !rows.is_empty() && may_match.as_ref().is_none_or(|it| it[*index]))
             .collect();
         reading.count_row_groups(row_groups.len(), self.row_groups().len());
 
-        let (threads, rows) =
-            (reading.surroundings().threads, row_groups.iter().map(|it| it.1).fold(0, usize::saturating_add));
+        let (threads, rows) = (
+            reading.surroundings().threads,
+            row_groups.iter().map(|it| it.1.len()).fold(0, usize::saturating_add),
+        );
         let target = match handle {
             // A later part would have to fetch the pages before it, to find its own.
             Handle::Remote(_) => usize::MAX,
@@ -52,8 +71,8 @@ impl OpenFile for ParquetFile {
                 .max(reading.options().least_part_rows),
         };
         let ranges = row_groups.into_iter().flat_map(move |(row_group, rows)| {
-            let step = rows.div_ceil((rows / target).max(1));
-            (0..rows).step_by(step).map(move |start| (row_group, start..rows.min(start + step)))
+            let (step, end) = (rows.len().div_ceil((rows.len() / target).max(1)), rows.end);
+            rows.step_by(step).map(move |start| (row_group, start..end.min(start + step)))
         });
         let source = source::Source::new(handle, &reading)?;
         Ok(in_turn(ranges.map(move |(row_group, rows)| {

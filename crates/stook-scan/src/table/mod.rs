@@ -4,6 +4,7 @@ mod columns;
 mod paths;
 mod reading;
 mod scan;
+mod shares;
 mod types;
 
 use std::collections::{HashMap, HashSet};
@@ -67,19 +68,30 @@ impl Table {
     ) -> Result<Arc<Self>> {
         let found = paths.iter().map(|path| Input::find(path, surroundings)).collect::<Result<Vec<_>>>()?;
         let inputs: Vec<_> = found.into_iter().flatten().collect();
-        let mut table = Self {
-            format: options.format.map_or_else(|| find_format(&inputs), Ok)?,
-            path_columns: paths::columns(&inputs, &options),
+        let format = options.format.map_or_else(|| find_format(&inputs), Ok)?;
+        let mut table = Self::new(inputs, format, options, surroundings);
+        table.path_columns = paths::columns(&table.inputs, &table.options);
+        table.sample()?;
+        Ok(Arc::new(table))
+    }
+
+    fn new(
+        inputs: Vec<Input>,
+        format: Format,
+        options: TableOptions,
+        surroundings: &Arc<Surroundings>,
+    ) -> Self {
+        Self {
             inputs,
+            format,
             options: Arc::new(options),
             surroundings: Arc::clone(surroundings),
+            path_columns: Vec::new(),
             kept: HashMap::new(),
             rows_per_file: None,
             first_csv: OnceLock::new(),
             learned: Mutex::default(),
-        };
-        table.sample()?;
-        Ok(Arc::new(table))
+        }
     }
 
     fn sample(&mut self) -> Result<()> {

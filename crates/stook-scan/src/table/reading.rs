@@ -12,6 +12,7 @@ use super::scan::Request;
 use super::{Column, Evidence, widen};
 use crate::error::Cause;
 use crate::format::{Batch, Findings};
+use crate::input::Piece;
 use crate::{Error, Prune, ReadOptions, Result, Surroundings};
 
 pub(crate) struct Reading {
@@ -62,6 +63,11 @@ impl Reading {
 
     pub fn name(&self) -> &str {
         &self.request.table.inputs[self.file].name
+    }
+
+    /// The part of the file that is to be read, if not all.
+    pub fn piece(&self) -> Option<&Piece> {
+        self.request.table.inputs[self.file].piece.as_ref()
     }
 
     pub fn options(&self) -> ReadOptions {

@@ -46,13 +46,35 @@ pub(crate) enum Scalar {
     Repeat,
 }
 
+const NAMES: &[(Scalar, &str)] = &[
+    (Scalar::Add, "add"),
+    (Scalar::Subtract, "subtract"),
+    (Scalar::Multiply, "multiply"),
+    (Scalar::Negate, "negate"),
+    (Scalar::Comparable, "comparable"),
+    (Scalar::SortKey, "sort_key"),
+    (Scalar::Round, "round_even"),
+    (Scalar::Cast, "cast"),
+    (Scalar::TryCast, "try_cast"),
+    (Scalar::Text, "text"),
+    (Scalar::Repeat, "repeat_interval"),
+];
+
 impl Scalar {
     /// A call of this function, whose value has the type `result`.
     pub fn call(self, arguments: Vec<Expr>, result: DataType) -> Expr {
         let id = BuildHasherDefault::<DefaultHasher>::default().hash_one(&arguments);
-        let function =
-            Typed { scalar: self, id, result, signature: Signature::variadic_any(Volatility::Immutable) };
-        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(ScalarUDF::new_from_impl(function)), arguments))
+        Expr::ScalarFunction(ScalarFunction::new_udf(Arc::new(self.function(id, result)), arguments))
+    }
+
+    fn function(self, id: u64, result: DataType) -> ScalarUDF {
+        let signature = Signature::variadic_any(Volatility::Immutable);
+        ScalarUDF::new_from_impl(Typed { scalar: self, id, result, signature })
+    }
+
+    /// One of each, for a decoded plan to find by name. A call there has its type with it.
+    pub fn all() -> impl Iterator<Item = ScalarUDF> {
+        NAMES.iter().map(|(scalar, _)| scalar.function(0, DataType::Null))
     }
 
     /// The arguments of `expr`, if it is a call of this function.
@@ -77,19 +99,7 @@ struct Typed {
 
 impl ScalarUDFImpl for Typed {
     fn name(&self) -> &str {
-        match self.scalar {
-            Scalar::Add => "add",
-            Scalar::Subtract => "subtract",
-            Scalar::Multiply => "multiply",
-            Scalar::Negate => "negate",
-            Scalar::Comparable => "comparable",
-            Scalar::SortKey => "sort_key",
-            Scalar::Round => "round_even",
-            Scalar::Cast => "cast",
-            Scalar::TryCast => "try_cast",
-            Scalar::Text => "text",
-            Scalar::Repeat => "repeat",
-        }
+        NAMES.iter().find(|it| it.0 == self.scalar).expect("a name for each").1
     }
 
     fn schema_name(&self, _: &[Expr]) -> Result<String> {
@@ -106,6 +116,7 @@ impl ScalarUDFImpl for Typed {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let (first, last) = (&call.args[0], &call.args[call.args.len() - 1]);
+        let result = call.return_type();
         apply(first, last, |a, b| {
             let column = || arrow::array::make_array(a.get().0.to_data());
             let checked = match self.scalar {
@@ -115,12 +126,12 @@ impl ScalarUDFImpl for Typed {
                 Scalar::Cast | Scalar::TryCast => {
                     let options =
                         CastOptions { safe: self.scalar == Scalar::TryCast, ..CastOptions::default() };
-                    return cast(a.get().0, &self.result, &options);
+                    return cast(a.get().0, result, &options);
                 }
                 Scalar::Text => {
                     return cast_with_options(
                         &super::text::spell(a.get().0)?,
-                        &self.result,
+                        result,
                         &CastOptions::default(),
                     );
                 }
@@ -134,19 +145,19 @@ impl ScalarUDFImpl for Typed {
                     a.get().0.as_primitive::<Float64Type>().unary::<_, Float64Type>(f64::round_ties_even),
                 ) as _),
             };
-            checked.and_then(within_precision).map_err(|error| self.overflow(error))
+            checked.and_then(within_precision).map_err(|error| self.overflow(error, result))
         })
     }
 }
 
 impl Typed {
-    fn overflow(&self, error: ArrowError) -> ArrowError {
+    fn overflow(&self, error: ArrowError, result: &DataType) -> ArrowError {
         let ArrowError::ArithmeticOverflow(detail) = error else { return error };
         let (name, detail) = (self.name(), detail.replace("Overflow happened on: ", ""));
-        let wider = if self.result.is_decimal() { "DOUBLE" } else { "DECIMAL(38,0)" };
+        let wider = if result.is_decimal() { "DOUBLE" } else { "DECIMAL(38,0)" };
         exec_datafusion_err!(
             "overflow in {name}: {detail} does not fit in {}; cast an operand to {wider}",
-            self.result
+            result
         )
         .into()
     }

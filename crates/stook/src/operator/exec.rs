@@ -18,7 +18,7 @@ use datafusion::physical_plan::{
 };
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, StreamExt, TryFutureExt, TryStreamExt};
-use stook_core::{Aggregation, Merge};
+use stook_core::{Aggregation, Merge, Metrics};
 
 use super::run::Job;
 use crate::query::Control;
@@ -62,17 +62,36 @@ impl GroupByExec {
     }
 }
 
+/// An operator's metrics, and the counts of the aggregations that it has run.
+pub(super) fn with_counts(
+    own: &ExecutionPlanMetricsSet,
+    runs: impl IntoIterator<Item = Metrics>,
+) -> MetricsSet {
+    let (counts, mut core) = (ExecutionPlanMetricsSet::new(), Metrics::default());
+    runs.into_iter().for_each(|run| core += run);
+    for (name, count) in [
+        ("input_rows", core.rows),
+        ("groups", core.groups),
+        ("direct_rows", core.direct_rows),
+        ("flushes", core.flushes),
+        ("bypassed_rows", core.bypassed_rows),
+        ("partitions", core.partitions),
+        ("swept_partitions", core.swept_partitions),
+        ("splits", core.splits),
+        ("giants", core.giants),
+        ("spilled_bytes", core.spilled_bytes),
+        ("memory_bytes", core.memory),
+    ] {
+        MetricBuilder::new(&counts).global_counter(name).add(count);
+    }
+    let mut all = own.clone_inner();
+    counts.clone_inner().iter().for_each(|metric| all.push(Arc::clone(metric)));
+    all
+}
+
 impl DisplayAs for GroupByExec {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        let names: Vec<_> = self.job.schema.fields.iter().map(|field| field.name().as_str()).collect();
-        let (keys, aggregates) = names.split_at(self.job.group_by.keys.len());
-        let kind = self.aggregation.key_kind();
-        write!(
-            f,
-            "StookGroupBy: keys=[{}], key_kind={kind}, aggregates=[{}]",
-            keys.join(", "),
-            aggregates.join(", ")
-        )?;
+        f.write_str(&self.job.describe(&format!("key_kind={}", self.aggregation.key_kind())))?;
         self.job.pipeline.filters.iter().try_for_each(|filter| write!(f, ", filter={filter}"))
     }
 }
@@ -125,7 +144,7 @@ impl ExecutionPlan for GroupByExec {
         let batches = phase1.map(move |merge| -> Result<_> {
             let merge = merge.map_err(DataFusionError::Shared)?;
             let totals = if partition == 0 && aggregation.metrics().rows == 0 {
-                job.empty_totals()?
+                job.empty_totals(&aggregation)?
             } else {
                 Vec::new()
             };
@@ -138,25 +157,7 @@ impl ExecutionPlan for GroupByExec {
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
-        let (counts, core) = (ExecutionPlanMetricsSet::new(), self.aggregation.metrics());
-        for (name, count) in [
-            ("input_rows", core.rows),
-            ("groups", core.groups),
-            ("direct_rows", core.direct_rows),
-            ("flushes", core.flushes),
-            ("bypassed_rows", core.bypassed_rows),
-            ("partitions", core.partitions),
-            ("swept_partitions", core.swept_partitions),
-            ("splits", core.splits),
-            ("giants", core.giants),
-            ("spilled_bytes", core.spilled_bytes),
-            ("memory_bytes", core.memory),
-        ] {
-            MetricBuilder::new(&counts).global_counter(name).add(count);
-        }
-        let mut all = self.metrics.clone_inner();
-        counts.clone_inner().iter().for_each(|metric| all.push(Arc::clone(metric)));
-        Some(all)
+        Some(with_counts(&self.metrics, [self.aggregation.metrics()]))
     }
 
     fn child_stats_requests(&self, _: Option<usize>) -> Vec<ChildStats> {

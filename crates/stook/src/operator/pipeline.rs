@@ -73,6 +73,11 @@ impl Pipeline {
         }
     }
 
+    /// Leaves batches as they are.
+    pub fn empty() -> Self {
+        Self { stages: Vec::new(), filters: Vec::new() }
+    }
+
     /// The source's column that becomes the first output as it is, if nothing else reads it.
     pub fn first_output_source(&self) -> Option<usize> {
         self.stages.iter().rev().try_fold(0, |output, stage| {

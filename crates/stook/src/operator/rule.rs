@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::config::ConfigOptions;
 use datafusion::error::Result;
@@ -12,21 +11,20 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::sorts::sort::SortExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, PhysicalExpr};
-use stook_core::{Aggregate, Budget, GroupBy, Ranking, Tuning};
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use stook_core::{Ranking, Step};
 
-use super::adapter;
 use super::exec::GroupByExec;
-use super::grouping_sets::GroupingSets;
-use super::pipeline::Pipeline;
 use super::run::Job;
+use super::{Engine, SharedStep, StepExec};
 use crate::functions::Scalar;
 
 /// Must run before any rule puts operators between a Partial aggregation and its Final one.
 #[derive(Debug)]
 pub(crate) struct UseGroupBy {
-    pub tuning: Tuning,
-    pub budget: Arc<Budget>,
+    pub engine: Engine,
+    /// Whether the Partial and the Final step stay apart, for a shuffle to come between them.
+    pub in_steps: bool,
 }
 
 impl PhysicalOptimizerRule for UseGroupBy {
@@ -52,11 +50,7 @@ impl PhysicalOptimizerRule for UseGroupBy {
             // An endless input can be grouped only in its own order, which our operator does not keep.
             let ends = |it: &AggregateExec| !it.input().boundedness().is_unbounded();
             match first.filter(|it| *it.mode() == AggregateMode::Partial && ends(it)) {
-                Some(first) => Ok(Transformed::yes(self.replace(
-                    first,
-                    plan.as_ref(),
-                    config.execution.target_partitions,
-                )?)),
+                Some(first) => self.replace(first, config.execution.target_partitions).map(Transformed::yes),
                 None => Ok(Transformed::no(plan)),
             }
         });
@@ -75,89 +69,22 @@ fn pass_limit_down(sort: &SortExec) -> Option<()> {
         (column, plan) =
             (projection.expr()[column].expr.downcast_ref::<Column>()?.index(), projection.input());
     }
-    let job = &plan.downcast_ref::<GroupByExec>()?.job;
+    let job = plan
+        .downcast_ref::<GroupByExec>()
+        .map(|it| &it.job)
+        .or(plan.downcast_ref::<StepExec>().map(|it| &it.job))?;
     let aggregate = column.checked_sub(job.group_by.keys.len())?;
     job.ranking.set(Ranking { aggregate, descending: first.options.descending, count }).ok()
 }
 
 impl UseGroupBy {
-    fn replace(
-        &self,
-        first: &AggregateExec,
-        last: &dyn ExecutionPlan,
-        threads: usize,
-    ) -> Result<Arc<dyn ExecutionPlan>> {
-        let (schema, input_schema) = (last.schema(), first.input().schema());
-        let key_fields = &schema.fields[..schema.fields.len() - first.aggr_expr().len()];
-        let mut columns = Columns {
-            exprs: first.group_expr().input_exprs(),
-            fields: key_fields.to_vec(),
-            keys: key_fields.len(),
-            schema: &input_schema,
-        };
-        let mut aggregates = Vec::new();
-        for (call, filter) in first.aggr_expr().iter().zip(first.filter_expr()) {
-            let (function, arguments) = adapter::function_of(call, &input_schema)?;
-            aggregates.push(Aggregate {
-                name: call.name().into(),
-                function,
-                arguments: arguments
-                    .iter()
-                    .map(|argument| columns.add(argument, filter.as_ref()))
-                    .collect::<Result<_>>()?,
-                filter: filter.as_ref().map(|filter| columns.add(filter, None)).transpose()?,
-            });
+    fn replace(&self, first: &AggregateExec, threads: usize) -> Result<Arc<dyn ExecutionPlan>> {
+        if self.in_steps {
+            let step = |is_final| SharedStep { first: Arc::new(first.clone()), is_final, ranking: None };
+            return step(true).over(step(false).over(Arc::clone(first.input()), &self.engine)?, &self.engine);
         }
-        let (pipeline, source) = Pipeline::new(&columns.exprs, first.input())?;
-        let sets =
-            first.group_expr().has_grouping_set().then(|| GroupingSets::new(first.group_expr(), key_fields));
-        let group_by = GroupBy {
-            input: Arc::new(Schema::new(columns.fields)),
-            keys: (0..key_fields.len()).collect(),
-            aggregates,
-        };
-        let job = Job {
-            pipeline,
-            sets: sets.transpose()?,
-            group_by,
-            tuning: self.tuning.clone(),
-            budget: Arc::clone(&self.budget),
-            schema: Arc::clone(&schema),
-            ranking: Default::default(),
-        };
-        let partitions = if key_fields.is_empty() { 1 } else { threads };
+        let (job, source) = Job::new(first, Step::Single, first.input(), &self.engine)?;
+        let partitions = if job.group_by.keys.is_empty() { 1 } else { threads };
         Ok(Arc::new(GroupByExec::new(Arc::new(job), source, partitions)?))
-    }
-}
-
-/// The columns that the core is given: the keys, then whatever the aggregates read.
-struct Columns<'a> {
-    /// The key that names a grouping set has a field but no expression.
-    exprs: Vec<Arc<dyn PhysicalExpr>>,
-    fields: Vec<FieldRef>,
-    keys: usize,
-    schema: &'a Schema,
-}
-
-impl Columns<'_> {
-    /// The index of the column for `expr`, which is evaluated only where `filter` holds.
-    fn add(&mut self, expr: &Arc<dyn PhysicalExpr>, filter: Option<&Arc<dyn PhysicalExpr>>) -> Result<usize> {
-        let expr = match filter {
-            Some(filter) if !expr.children().is_empty() => datafusion::physical_expr::expressions::case(
-                None,
-                vec![(Arc::clone(filter), Arc::clone(expr))],
-                None,
-            )?,
-            _ => Arc::clone(expr),
-        };
-        // Keys are not shared with arguments: a grouping set blanks a key but not its aggregates.
-        let arguments = &self.exprs[self.exprs.len() - (self.fields.len() - self.keys)..];
-        let is_volatile = datafusion::physical_expr_common::physical_expr::is_volatile(&expr);
-        if let Some(known) = arguments.iter().position(|known| known.eq(&expr)).filter(|_| !is_volatile) {
-            return Ok(self.keys + known);
-        }
-        self.fields.push(expr.return_field(self.schema)?);
-        self.exprs.push(expr);
-        Ok(self.fields.len() - 1)
     }
 }

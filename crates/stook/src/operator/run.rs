@@ -11,8 +11,9 @@ use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use stook_core::{Aggregation, Budget, GroupBy, Merge, Partial, Ranking, Step, Tuning};
+use stook_core::{Aggregation, GroupBy, Merge, Partial, Ranking, Step, Worker};
 
+use super::Engine;
 use super::grouping_sets::GroupingSets;
 use super::pipeline::Pipeline;
 use crate::batch;
@@ -25,37 +26,75 @@ pub(super) struct Job {
     pub pipeline: Pipeline,
     pub sets: Option<GroupingSets>,
     pub group_by: GroupBy,
-    pub tuning: Tuning,
-    pub budget: Arc<Budget>,
+    pub step: Step,
+    pub engine: Engine,
     pub schema: SchemaRef,
     pub ranking: OnceLock<Ranking>,
 }
 
-type Batches = BoxStream<'static, Result<RecordBatch>>;
+pub(super) type Batches = BoxStream<'static, Result<RecordBatch>>;
 
-fn sources(
+/// One partition of the input.
+pub(super) fn source(
     input: &Arc<dyn ExecutionPlan>,
+    partition: usize,
     context: &Arc<TaskContext>,
     unchecked_text: Option<usize>,
-) -> Result<Vec<Batches>> {
-    if let Some(scan) = input.downcast_ref::<ScanExec>() {
-        return Ok(scan
-            .sources(unchecked_text)
-            .into_iter()
-            .map(|source| futures::stream::iter(source).boxed())
-            .collect());
+) -> Result<Batches> {
+    Ok(match input.downcast_ref::<ScanExec>() {
+        Some(scan) => futures::stream::iter(scan.source(partition, unchecked_text)?).boxed(),
+        None => input.execute(partition, Arc::clone(context))?.boxed(),
+    })
+}
+
+/// One thread's part of phase 1.
+pub(super) struct Feeder {
+    job: Arc<Job>,
+    source: Batches,
+    pipeline: Pipeline,
+    time: Time,
+    pub worker: Worker,
+    pub has_had_rows: bool,
+}
+
+impl Feeder {
+    pub fn new(job: &Arc<Job>, aggregation: &Aggregation, source: Batches, time: &Time) -> Result<Self> {
+        let (worker, pipeline) = (aggregation.worker().map_err(external)?, job.pipeline.clone());
+        Ok(Self { job: Arc::clone(job), source, pipeline, time: time.clone(), worker, has_had_rows: false })
     }
-    let partitions = 0..input.output_partitioning().partition_count();
-    partitions.map(|partition| Ok(input.execute(partition, Arc::clone(context))?.boxed())).collect()
+
+    /// Consumes the next batch. Returns false if there is none.
+    pub async fn feed(&mut self) -> Result<bool> {
+        let Some(batch) = self.source.try_next().await? else { return Ok(false) };
+        // Lets the task be cancelled, although a scan never waits.
+        tokio::task::consume_budget().await;
+        let _timer = self.time.timer();
+        let (columns, rows) = self.pipeline.run(batch)?;
+        self.has_had_rows |= rows > 0;
+        let mut consume =
+            |columns: &[_]| self.worker.consume(&batch::loose(columns, rows)?).map_err(external);
+        match &self.job.sets {
+            _ if rows == 0 => {}
+            None => consume(&columns)?,
+            Some(all) => all.sets.iter().try_for_each(|set| consume(&all.columns(set, &columns, rows)?))?,
+        }
+        Ok(true)
+    }
+
+    pub fn finish(self) -> Result<Partial> {
+        let _timer = self.time.timer();
+        self.worker.finish().map_err(external)
+    }
 }
 
 impl Job {
     pub fn start(&self) -> Result<Aggregation> {
-        self.group_by.start_within(&self.budget, Step::Single, self.tuning.clone()).map_err(external)
+        let Engine { budget, tuning } = &self.engine;
+        self.group_by.start_within(budget, self.step, tuning.clone()).map_err(external)
     }
 
     /// A lone text key is grouped as bytes, and its UTF-8 checked once for each group, not each row.
-    fn unchecked_text(&self) -> Option<usize> {
+    pub fn unchecked_text(&self) -> Option<usize> {
         let is_lone_text = self.group_by.keys.len() == 1 && self.schema.field(0).data_type().is_string();
         self.pipeline.first_output_source().filter(|_| is_lone_text)
     }
@@ -66,7 +105,7 @@ impl Job {
             Some(scan)
                 if self.unchecked_text().is_some() && error.to_string().to_lowercase().contains("utf") =>
             {
-                scan.sources(None).into_iter().flatten().find_map(Result::err).unwrap_or(error)
+                scan.first_error().unwrap_or(error)
             }
             _ => error,
         }
@@ -85,8 +124,13 @@ impl Job {
         }
         self.ranking.get().inspect(|&&ranking| aggregation.rank_by(ranking));
         let mut tasks = JoinSet::new();
-        for source in sources(&input, &context, self.unchecked_text())? {
-            tasks.spawn(Arc::clone(&self).consume_one(aggregation.clone(), source, time.clone()));
+        for partition in 0..input.output_partitioning().partition_count() {
+            let source = source(&input, partition, &context, self.unchecked_text())?;
+            let mut feeder = Feeder::new(&self, &aggregation, source, &time)?;
+            tasks.spawn(async move {
+                while feeder.feed().await? {}
+                feeder.finish()
+            });
         }
         let mut partials = Vec::new();
         while let Some(partial) = tasks.join_next().await {
@@ -94,32 +138,6 @@ impl Job {
         }
         let _timer = time.timer();
         aggregation.merge(partials).map_err(external)
-    }
-
-    async fn consume_one(
-        self: Arc<Self>,
-        aggregation: Aggregation,
-        mut source: Batches,
-        time: Time,
-    ) -> Result<Partial> {
-        let mut worker = aggregation.worker().map_err(external)?;
-        let mut pipeline = self.pipeline.clone();
-        while let Some(batch) = source.try_next().await? {
-            // Lets the task be cancelled, although a scan never waits.
-            tokio::task::consume_budget().await;
-            let _timer = time.timer();
-            let (columns, rows) = pipeline.run(batch)?;
-            let mut consume = |columns: &[_]| worker.consume(&batch::loose(columns, rows)?).map_err(external);
-            match &self.sets {
-                _ if rows == 0 => {}
-                None => consume(&columns)?,
-                Some(all) => {
-                    all.sets.iter().try_for_each(|set| consume(&all.columns(set, &columns, rows)?))?
-                }
-            }
-        }
-        let _timer = time.timer();
-        worker.finish().map_err(external)
     }
 
     /// Phase 2: one thread's share of the groups.
@@ -141,14 +159,10 @@ impl Job {
     }
 
     /// The rows that grouping sets with no key have, over an input with no rows.
-    pub fn empty_totals(&self) -> Result<Vec<RecordBatch>> {
+    pub fn empty_totals(&self, aggregation: &Aggregation) -> Result<Vec<RecordBatch>> {
         let Some(sets) = &self.sets else { return Ok(Vec::new()) };
-        let whole = GroupBy { keys: Vec::new(), ..self.group_by.clone() };
-        let merge = whole
-            .start(Step::Single, self.tuning.clone())
-            .and_then(|aggregation| aggregation.merge(Vec::new()));
-        let values = merge.and_then(|merge| merge.reader().next().expect("one group")).map_err(external)?;
-        let total = |keys: Vec<_>| batch::conformed(&[&keys[..], values.columns()].concat(), 1, &self.schema);
+        let values = aggregation.empty_group().map_err(external)?;
+        let total = |keys: Vec<_>| batch::conformed(&[&keys[..], &values].concat(), 1, &self.schema);
         sets.totals()?.into_iter().map(total).collect()
     }
 }

@@ -18,6 +18,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use super::{Control, describe};
+use crate::cluster::Host;
 use crate::scan::{Catalog, Survey};
 use crate::sql::{self, Action, CopyTo, Planned};
 use crate::{Error, batch};
@@ -139,6 +140,10 @@ impl Statement {
         let mut started =
             Started::new(spelled(&plan.schema()), execute_stream_partitioned(plan, state.task_ctx())?);
         let mut held_bytes = 0;
+        // A cluster has read all that it will before it gives a row.
+        if state.config().get_extension::<Host>().is_some() {
+            started.held.extend(started.rest.recv().await.transpose()?);
+        }
         while !self.catalog.is_sure() {
             if held_bytes > HELD_BYTES {
                 self.survey(Survey::UsedColumns);

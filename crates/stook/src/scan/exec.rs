@@ -9,7 +9,7 @@ use datafusion::catalog::Session;
 use datafusion::common::Statistics;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
-use datafusion::error::Result;
+use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::EquivalenceProperties;
 use datafusion::physical_plan::coop::make_cooperative;
@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties, StatisticsArgs,
 };
 
-use super::{Batches, Pass, Rows};
+use super::{Batches, Pass, Rows, SharedScan};
 use crate::batch;
 use crate::query::Control;
 use crate::rounds::Rounds;
@@ -37,34 +37,39 @@ pub(crate) struct ScanExec {
     metrics: ExecutionPlanMetricsSet,
 }
 
+/// The threads that so many rows are worth. Under a small limit one reads, so that the rows are the table's first.
+pub(super) fn threads_for(rows: Option<usize>, state: &dyn Session) -> usize {
+    rows.map_or(usize::MAX, |rows| rows.div_ceil(ROWS_PER_THREAD))
+        .clamp(1, state.config().target_partitions())
+}
+
 impl ScanExec {
-    /// Under a small `limit`, one thread reads, so that the rows are the table's first.
-    pub(super) fn new(
-        rows: Arc<dyn Rows>,
-        schema: SchemaRef,
-        state: &dyn Session,
-        limit: Option<usize>,
-        has_many_files: bool,
-    ) -> Self {
-        let work = limit.or(rows.expected_rows().filter(|_| !has_many_files));
-        let partitions = work
-            .map_or(usize::MAX, |rows| rows.div_ceil(ROWS_PER_THREAD))
-            .clamp(1, state.config().target_partitions());
+    pub(super) fn new(rows: Arc<dyn Rows>, schema: SchemaRef, partitions: usize) -> Self {
         let properties = PlanProperties::new(
             EquivalenceProperties::new(schema),
             Partitioning::UnknownPartitioning(partitions),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        let control = state.config().get_extension::<Control>().unwrap_or_default();
-        control.expect_rows(rows.expected_rows());
         Self {
             rows,
-            control,
+            control: Arc::default(),
             passes: Rounds::new(partitions),
             properties: Arc::new(properties.with_scheduling_type(SchedulingType::Cooperative)),
             metrics: ExecutionPlanMetricsSet::new(),
         }
+    }
+
+    /// Lets the query that `state` plans count its rows and cancel it.
+    pub(super) fn watched_by(self, state: &dyn Session) -> Self {
+        let control = state.config().get_extension::<Control>().unwrap_or_default();
+        control.expect_rows(self.expected_rows());
+        Self { control, ..self }
+    }
+
+    /// What it reads, if that is for a cluster.
+    pub fn shared(&self) -> Option<&SharedScan> {
+        self.rows.shares().map(|shares| &shares.scan)
     }
 
     pub fn expected_rows(&self) -> Option<usize> {
@@ -75,10 +80,15 @@ impl ScanExec {
         self.properties.partitioning.partition_count()
     }
 
-    /// One source for each partition, whose columns keep the layouts that they were decoded in.
-    pub fn sources(&self, unchecked_text: Option<usize>) -> Vec<Batches> {
-        let pass = self.rows.pass(unchecked_text);
-        (0..self.partitions()).map(|partition| self.counted(partition, pass())).collect()
+    /// A partition's batches, whose columns keep the layouts that they were decoded in.
+    pub fn source(&self, partition: usize, unchecked_text: Option<usize>) -> Result<Batches> {
+        let pass = self.passes.join(partition, |_| Ok(self.rows.pass(unchecked_text)))?;
+        Ok(self.counted(partition, pass()))
+    }
+
+    /// Reads every row once more, with all text checked.
+    pub fn first_error(&self) -> Option<DataFusionError> {
+        self.counted(0, self.rows.pass(None)()).find_map(Result::err)
     }
 
     fn counted(&self, partition: usize, mut batches: Batches) -> Batches {
@@ -132,7 +142,11 @@ impl ExecutionPlan for ScanExec {
     }
 
     fn children(&self) -> Vec<&Arc<dyn ExecutionPlan>> {
-        Vec::new()
+        self.rows.shares().map(|shares| &shares.source).into_iter().collect()
+    }
+
+    fn benefits_from_input_partitioning(&self) -> Vec<bool> {
+        vec![false; self.children().len()]
     }
 
     fn apply_expressions(
@@ -142,14 +156,19 @@ impl ExecutionPlan for ScanExec {
         Ok(TreeNodeRecursion::Continue)
     }
 
-    fn with_new_children(self: Arc<Self>, _: Vec<Arc<dyn ExecutionPlan>>) -> Result<Arc<dyn ExecutionPlan>> {
-        Ok(self)
+    fn with_new_children(
+        self: Arc<Self>,
+        children: Vec<Arc<dyn ExecutionPlan>>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        match self.rows.shares() {
+            Some(shares) => shares.scan.clone().over(Arc::clone(&children[0]), &shares.surroundings),
+            None => Ok(self),
+        }
     }
 
     fn execute(&self, partition: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let schema = self.schema();
-        let pass = self.passes.join(partition, |_| Ok(self.rows.pass(None)))?;
-        let batches = self.counted(partition, pass()).map(move |batch| {
+        let batches = self.source(partition, None)?.map(move |batch| {
             let batch = batch.and_then(|it| batch::conformed(it.columns(), it.num_rows(), &schema))?;
             batch::conformed(
                 &batch.columns().iter().map(with_one_nan).collect::<Vec<_>>(),

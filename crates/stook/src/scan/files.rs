@@ -11,7 +11,8 @@ use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use stook_scan::{Columns, Progress, Prune, ReadOptions, Scan, Table};
 
-use super::{Pass, Rows, ScanExec, in_lower_case, prune};
+use super::{Pass, Rows, ScanExec, SharedScan, exec, in_lower_case, prune, shares};
+use crate::cluster::Host;
 use crate::error::external;
 use crate::query::Control;
 
@@ -87,21 +88,39 @@ impl TableProvider for FileTable {
         let control = state.config().get_extension::<Control>().unwrap_or_default();
         self.table.check(&self.columns, &chosen, &control.is_cancelled).map_err(external)?;
         let (schema, files) = (Arc::new(self.schema.project(&chosen)?), prune::files(self, filters, state));
-        let has_many_files = files.len() >= FILES_FOR_THREADS;
-        let rows = Arc::new(FileRows {
-            table: Arc::clone(&self.table),
-            columns: Arc::clone(&self.columns),
-            prune: prune::row_groups(&schema, filters, state),
-            last_scan: Mutex::default(),
+        let (filter, expected_rows) =
+            (prune::as_one(&schema, filters, state), self.table.expected_rows(files.len()));
+        let threads =
+            exec::threads_for(limit.or(expected_rows.filter(|_| files.len() < FILES_FOR_THREADS)), state);
+        if state.config().get_extension::<Host>().is_some() {
+            let shares = self
+                .table
+                .shares(&files, shares::count(threads, limit.or(expected_rows)))
+                .map_err(external)?;
+            let (format, in_files) = (self.table.format(), Arc::new(self.columns.in_files()));
+            let scan = SharedScan {
+                format,
+                in_files,
+                chosen,
+                schema,
+                filter,
+                rows_per_file: self.table.expected_rows(1),
+            };
+            return scan.of_shares(shares, self.table.surroundings());
+        }
+        let rows = Arc::new(FileRows::new(
+            &self.table,
+            &self.columns,
             chosen,
             files,
-        });
+            filter.and_then(|it| prune::row_groups(&schema, it)),
+        ));
         self.scans().push(Arc::clone(&rows));
-        Ok(Arc::new(ScanExec::new(rows, schema, state, limit, has_many_files)))
+        Ok(Arc::new(ScanExec::new(rows, schema, threads).watched_by(state)))
     }
 }
 
-struct FileRows {
+pub(super) struct FileRows {
     table: Arc<Table>,
     columns: Arc<Columns>,
     chosen: Vec<usize>,
@@ -111,6 +130,23 @@ struct FileRows {
 }
 
 impl FileRows {
+    pub fn new(
+        table: &Arc<Table>,
+        columns: &Arc<Columns>,
+        chosen: Vec<usize>,
+        files: Vec<usize>,
+        prune: Option<Prune>,
+    ) -> Self {
+        Self {
+            table: Arc::clone(table),
+            columns: Arc::clone(columns),
+            chosen,
+            files,
+            prune,
+            last_scan: Mutex::default(),
+        }
+    }
+
     fn progress(&self) -> Progress {
         self.last_scan
             .lock()

@@ -131,13 +131,8 @@ impl TableProvider for Frame {
         }
         let chosen = projection.cloned().unwrap_or_else(|| (0..self.schema.fields.len()).collect());
         let schema = Arc::new(self.schema().project(&chosen)?);
-        Ok(Arc::new(ScanExec::new(
-            Arc::new(FrameRows { stream: Arc::clone(&self.stream), chosen }),
-            schema,
-            state,
-            limit,
-            false,
-        )))
+        let rows = Arc::new(FrameRows { stream: Arc::clone(&self.stream), chosen });
+        Ok(Arc::new(ScanExec::new(rows, schema, super::exec::threads_for(limit, state)).watched_by(state)))
     }
 }
 

@@ -6,6 +6,7 @@ mod exec;
 mod files;
 mod frame;
 mod prune;
+mod shares;
 
 use std::fmt::Debug;
 use std::sync::Arc;
@@ -18,6 +19,7 @@ pub(crate) use arguments::{is_reader, read_arguments};
 pub(crate) use catalog::{Binding, Catalog, FileSettings, Survey};
 pub(crate) use exec::ScanExec;
 pub(crate) use frame::Frame;
+pub use shares::SharedScan;
 
 type Batches = Box<dyn Iterator<Item = Result<RecordBatch>> + Send>;
 
@@ -30,6 +32,9 @@ trait Rows: Debug + Send + Sync {
     fn expected_rows(&self) -> Option<usize>;
     /// For `EXPLAIN`.
     fn describe(&self) -> String;
+    fn shares(&self) -> Option<&shares::Shares> {
+        None
+    }
 }
 
 /// Names are planned in lower case.

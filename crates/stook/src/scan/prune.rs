@@ -13,6 +13,7 @@ use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::utils::conjunction;
 use datafusion::physical_optimizer::pruning::PruningPredicateBuilder;
+use datafusion::physical_plan::PhysicalExpr;
 use stook_scan::{ColumnStatistics, Prune, RowGroups};
 
 use super::files::FileTable;
@@ -41,16 +42,29 @@ pub(super) fn files(table: &FileTable, filters: &[Expr], state: &dyn Session) ->
         .collect()
 }
 
-/// A test of row groups, whose columns are those of `schema`.
-pub(super) fn row_groups(schema: &SchemaRef, filters: &[Expr], state: &dyn Session) -> Option<Prune> {
+/// The filters as one, in the form that [`row_groups`] takes.
+pub(super) fn as_one(
+    schema: &SchemaRef,
+    filters: &[Expr],
+    state: &dyn Session,
+) -> Option<Arc<dyn PhysicalExpr>> {
     let filter = conjunction(filters.iter().cloned())?;
     // A column's bounds hold no NaN, so they compare rightly as they are.
     let unwrap = |expr: Expr| match Scalar::Comparable.arguments_of(&expr) {
         Some([column @ Expr::Column(_)]) => Ok(Transformed::yes(column.clone())),
         _ => Ok(Transformed::no(expr)),
     };
-    let (filter, schema) = (filter.transform_up(unwrap).ok()?.data, Arc::clone(schema));
-    let filter = state.create_physical_expr(filter, &DFSchema::try_from(Arc::clone(&schema)).ok()?).ok()?;
+    state
+        .create_physical_expr(
+            filter.transform_up(unwrap).ok()?.data,
+            &DFSchema::try_from(Arc::clone(schema)).ok()?,
+        )
+        .ok()
+}
+
+/// A test of row groups, whose columns are those of `schema`.
+pub(super) fn row_groups(schema: &SchemaRef, filter: Arc<dyn PhysicalExpr>) -> Option<Prune> {
+    let schema = Arc::clone(schema);
     let predicate =
         PruningPredicateBuilder::new().with_file_schema(Arc::clone(&schema)).try_build(filter).ok()?;
     let prune = move |file: &dyn RowGroups| {

@@ -1,4 +1,4 @@
-//! Runs the SQL cases in `cases/`, each under several thread counts and engine sizes.
+//! Runs a file of SQL cases.
 //!
 //! A case is a statement on a line that starts with `> `, then what it must give: its rows with
 //! ` | ` between values, in any order unless it has an ORDER BY; or `error: ` and a part of the
@@ -7,36 +7,12 @@
 //! cases after it, and `$DIR` is the folder of those files.
 
 use std::fs::File;
-use std::num::NonZeroUsize;
 use std::path::Path;
 
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
-use stook::{Options, Session, Tuning};
-
-fn sessions() -> Vec<Session> {
-    let tiny = Tuning {
-        chunk_rows: 16,
-        table_bytes: 1000,
-        partition_bits: 2,
-        sweep_bytes: 5000,
-        serial_merge_groups: 0,
-        task_bytes: 1,
-        ..Tuning::default()
-    };
-    let session = |(threads, tuning)| {
-        Session::new(Options { threads: NonZeroUsize::new(threads).unwrap(), tuning, ..Options::default() })
-            .unwrap()
-    };
-    let spilling = Options {
-        memory_limit: 3_000_000,
-        tuning: Tuning { spill_bytes: 2000, ..tiny.clone() },
-        ..Options::default()
-    };
-    let in_memory = [(1, Tuning::default()), (4, Tuning::default()), (3, tiny)].map(session);
-    in_memory.into_iter().chain([Session::new(spilling).unwrap()]).collect()
-}
+use stook::Session;
 
 fn answer(session: &Session, sql: &str, wants_names: bool) -> stook::Result<Vec<String>> {
     let result = session.sql(sql)?;
@@ -78,8 +54,8 @@ fn is_ordered(sql: &str) -> bool {
         .is_some_and(|(_, rest)| rest.matches('(').count() == rest.matches(')').count())
 }
 
-fn check(cases: &str) {
-    let (sessions, folder) = (sessions(), tempfile::tempdir().unwrap());
+pub fn check(cases: &str, sessions: &[Session], applies: fn(&str) -> bool) {
+    let folder = tempfile::tempdir().unwrap();
     let cases = cases.replace("$DIR", folder.path().to_str().unwrap());
     let mut lines = cases.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).peekable();
     let mut failures = Vec::new();
@@ -94,7 +70,7 @@ fn check(cases: &str) {
         let directive = |name| expected.first().and_then(|line| line.strip_prefix(name));
         let (error, shows, wants_names) =
             (directive("error: "), directive("shows: "), directive("columns: ").is_some());
-        for (index, session) in sessions.iter().enumerate() {
+        for (index, session) in sessions.iter().enumerate().filter(|_| applies(sql)) {
             let mut found = answer(session, sql, wants_names);
             if let Some(lines) = found.as_mut().ok().filter(|_| !is_ordered(sql)) {
                 lines.sort();
@@ -115,12 +91,16 @@ fn check(cases: &str) {
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
 }
 
-macro_rules! cases {
-    ($($name:ident),+) => {$(
+/// A test for each file, which passes its text to `$check`.
+macro_rules! for_each_file {
+    ($check:ident) => {
+        cases::for_each_file!($check: aggregates, dialect, files, grouping, keys, names, numbers, spellings, windows);
+    };
+    ($check:ident: $($name:ident),+) => {$(
         #[test]
         fn $name() {
-            check(include_str!(concat!("cases/", stringify!($name), ".txt")));
+            $check(include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/../stook/tests/cases/", stringify!($name), ".txt")));
         }
     )+};
 }
-cases!(aggregates, dialect, files, grouping, keys, names, numbers, plans, spellings, windows);
+pub(crate) use for_each_file;

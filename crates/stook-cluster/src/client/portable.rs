@@ -1,0 +1,116 @@
+//! Rewrites a plan so that it means the same once it has been encoded and cut into tasks, and refuses
+//! one that would not.
+
+use std::sync::Arc;
+
+use datafusion::common::JoinType;
+use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::error::{DataFusionError, Result};
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::expr::NullTreatment;
+use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableScanBuilder};
+use datafusion::optimizer::OptimizerRule;
+use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
+use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::joins::NestedLoopJoinExec;
+use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
+use datafusion_proto::bytes::{
+    physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
+};
+
+use crate::codec::Codec;
+use crate::failure;
+
+fn refusal(what: &str) -> DataFusionError {
+    failure::outside(format!("{what} cannot run on a cluster"))
+}
+
+/// Refuses what DataFusion cannot encode, or would encode as something else.
+pub fn check(plan: &LogicalPlan) -> Result<()> {
+    let check_expr = |expr: &Expr| match expr {
+        Expr::WindowFunction(call) if call.params.filter.is_some() => Err(refusal("FILTER in a window")),
+        Expr::WindowFunction(call) if call.params.null_treatment == Some(NullTreatment::IgnoreNulls) => {
+            Err(refusal("IGNORE NULLS in a window"))
+        }
+        _ => Ok(TreeNodeRecursion::Continue),
+    };
+    let check_node = |node: &LogicalPlan| match node {
+        LogicalPlan::RecursiveQuery(_) => Err(refusal("WITH RECURSIVE")),
+        _ => node.apply_expressions(|expr| expr.apply(check_expr)),
+    };
+    plan.apply(check_node).map(drop)
+}
+
+pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
+    let is_distinct = |call: &Expr| matches!(call, Expr::AggregateFunction(call) if call.params.distinct);
+    let rewritten = plan.transform_up(|node| match &node {
+        // As keys, distinct values are spread over the cluster, and not gathered as the state of a group.
+        LogicalPlan::Aggregate(all) if all.aggr_expr.iter().all(is_distinct) => {
+            SingleDistinctToGroupBy::new().rewrite(node, state)
+        }
+        // The encoding of `range()` cannot say that it gives no column.
+        LogicalPlan::TableScan(scan)
+            if scan.table_name.table().ends_with("()") && scan.projected_schema.fields().is_empty() =>
+        {
+            let whole = TableScanBuilder::from(scan.clone()).with_projection(None).build()?;
+            Ok(Transformed::yes(LogicalPlan::Projection(Projection::try_new(
+                Vec::new(),
+                Arc::new(LogicalPlan::TableScan(whole)),
+            )?)))
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(rewritten?.data)
+}
+
+/// A join without an equality must see all of its right side in one task, to know which left rows have no match.
+fn with_whole_probe_sides(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    use JoinType::*;
+    let rewritten = plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
+        Some(join) if !matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark) => {
+            // The scheduler would drop a coalescing that nothing requires.
+            let whole = GlobalLimitExec::new(
+                Arc::new(CoalescePartitionsExec::new(Arc::clone(join.right()))),
+                0,
+                None,
+            );
+            let children = vec![Arc::clone(join.left()), Arc::new(whole)];
+            replace_children_if_necessary(node, children).map(Transformed::yes)
+        }
+        _ => Ok(Transformed::no(node)),
+    });
+    Ok(rewritten?.data)
+}
+
+/// The plan's bytes, which are known to decode to operators of the same shape.
+pub fn encode(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<Arc<[u8]>> {
+    let codec = Codec::new(state.config().get_extension().expect("the state of a cluster's session"));
+    let plan = with_whole_probe_sides(plan)?;
+    let context = stook::cluster::for_decoding(state.clone()).task_ctx();
+    let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(&plan), codec.as_ref());
+    let decoded = bytes.and_then(|bytes| {
+        Ok((physical_plan_from_bytes_with_extension_codec(&bytes, &context, codec.as_ref())?, bytes))
+    });
+    match decoded.map_err(|error| stook::Error::from(error).to_string()) {
+        Ok((decoded, bytes)) => check_same(plan.as_ref(), decoded.as_ref()).map(|()| bytes.as_ref().into()),
+        Err(cause) if cause.contains("recursion limit") => Err(refusal("a query that nests so deeply")),
+        Err(cause) => Err(refusal(&format!("a part of this query ({cause})"))),
+    }
+}
+
+fn check_same(sent: &dyn ExecutionPlan, decoded: &dyn ExecutionPlan) -> Result<()> {
+    let shape = |plan: &dyn ExecutionPlan| {
+        let types: Vec<_> = plan.schema().fields.iter().map(|field| field.data_type().clone()).collect();
+        (types, plan.fetch(), plan.children().len())
+    };
+    sent.children()
+        .iter()
+        .zip(decoded.children())
+        .try_for_each(|(sent, decoded)| check_same(sent.as_ref(), decoded.as_ref()))?;
+    if shape(sent) == shape(decoded) {
+        Ok(())
+    } else {
+        Err(refusal(&format!("this form of {}", sent.name())))
+    }
+}
