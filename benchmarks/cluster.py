@@ -12,7 +12,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import pyarrow as pa
-from compare import STOOK, WORKLOADS, data_files, stook_command
+from compare import STOOK, data_files, stook_command
+from workloads import WORKLOADS
 
 CLUSTER = f"{STOOK}-cluster"
 STOCK = str(STOOK.parent / "examples" / "stock")
@@ -81,16 +82,18 @@ def main() -> None:
     parser.add_argument("--stations", help="a glob of 100M rows, in place of the generated ones")
     parser.add_argument("--visits", help="a glob of files with a user_id, in place of the generated ones")
     arguments = parser.parse_args()
-    (stations, summary), (visits, by_user) = WORKLOADS["412 stations"], WORKLOADS["visits by user"]
+    stations, visits = WORKLOADS["412 stations"], WORKLOADS["visits by user"]
     print("| Workload | Engine | Seconds | MB shuffled |\n|---|---|--:|--:|")
     with tempfile.TemporaryDirectory() as linked, tempfile.TemporaryDirectory() as folder:
-        for index, file in enumerate(10 * glob.glob(arguments.stations or data_files(stations, 1, 1))):
+        for index, file in enumerate(
+            10 * glob.glob(arguments.stations or data_files(stations.data_set, 1, 1))
+        ):
             Path(linked, f"{index}.parquet").symlink_to(Path(file).resolve())
-        report("412 stations, 1B rows", summary, f"{linked}/*.parquet", folder, arguments.runs)
+        report("412 stations, 1B rows", stations.sql, f"{linked}/*.parquet", folder, arguments.runs)
         report(
             "visits by user, 40M rows",
-            by_user,
-            arguments.visits or data_files(visits, 1, 1),
+            visits.sql,
+            arguments.visits or data_files(visits.data_set, 1, 1),
             folder,
             arguments.runs,
         )

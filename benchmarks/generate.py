@@ -85,7 +85,45 @@ def web_log(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
     )
 
 
+def orders(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
+    """A column for each shape of key, and for each kind of value."""
+
+    def ids(count: int) -> np.ndarray:
+        return rng.integers(count, size=rows) * 0x1E3779B97F4A7C15
+
+    def hundredths(most: int, precision: int) -> pa.Array:
+        return pa.array(rng.integers(most, size=rows) / 100).cast(pa.decimal128(precision, 2))
+
+    names, row = town_names(), np.arange(rows)
+    uuids = np.random.default_rng(0).bytes(16 * 1_000_000).hex()
+    page = pa.array(rng.integers(100_000, size=rows)).cast(pa.string())
+    columns = {
+        "town": names.take(rng.integers(TOWNS, size=rows)),
+        **{f"k{count}": ids(count) for count in (10, 1000, 30_000, 300_000, 3_000_000, 50_000_000)},
+        "sorted": row // 4 + rng.integers(2**40),
+        "clustered": np.repeat(ids(total)[: rows // 50 + 1], 50)[:rows],
+        "skewed": rng.zipf(1.2, rows),
+        "changing": np.where(row < rows // 2, ids(100), ids(total // 4 + 1)),
+        "uuid": pa.array([uuids[at : at + 32] for at in range(0, len(uuids), 32)]).take(
+            rng.integers(1_000_000, size=rows)
+        ),
+        "path": pc.binary_join_element_wise("/srv/warehouse/exports/daily/orders/part-", page, ""),
+        "sparse_key": pa.array(ids(50_000), mask=rng.random(rows) < 0.6),
+        "sparse_value": pa.array(rng.random(rows), mask=rng.random(rows) < 0.6),
+        "status": pa.array(["open", "paid", "sent"]).take(rng.integers(3, size=rows)),
+        "is_gift": rng.random(rows) < 0.1,
+        "day": rng.integers(20_000, 20_365, size=rows, dtype=np.int32).astype("datetime64[D]"),
+        "quantity": rng.integers(1, 51, size=rows, dtype=np.int32),
+        "price": hundredths(100_000, 12),
+        "discount": hundredths(11, 4),
+        "x": rng.normal(100, 30, rows),
+        "y": np.round(rng.exponential(20, rows), 2),
+    }
+    return pa.table(columns)
+
+
 DATA_SETS = {
+    "orders": DataSet(20_000_000, orders),
     "few_stations": DataSet(100_000_000, few_stations),
     "many_stations": DataSet(50_000_000, many_stations),
     "visits": DataSet(40_000_000, visits),

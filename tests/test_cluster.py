@@ -77,6 +77,7 @@ def test_answers_are_duckdbs(seed, tmp_path, cluster):
         "SELECT count(*) FROM t WHERE x > (SELECT avg(x) FROM t WHERE k < (SELECT max(k) // 2 FROM t))",
         "SELECT k, n, rank() OVER (ORDER BY n) FROM (SELECT k, count(*) n FROM t WHERE k < 99 GROUP BY k)",
         "SELECT count(*) FROM (SELECT k FROM t UNION ALL SELECT 1 UNION ALL SELECT max(k) FROM t)",
+        "SELECT sum(k), count(*) FROM (SELECT k FROM t UNION ALL FROM range(5) UNION ALL FROM (VALUES (7)))",
         "SELECT i FROM t ORDER BY s, i OFFSET 1499000",
         "FROM t LIMIT 3",
     ],
@@ -95,6 +96,7 @@ def metrics(sql, table, cluster, operator):
 def test_executors_run_our_scan_and_our_steps(table, cluster):
     sql = "SELECT half, count(*) FROM t GROUP BY half"
     assert metrics(sql, table, cluster, "StookScan")["output_rows"] == ROWS
+    assert metrics("SELECT k FROM t UNION ALL SELECT 1", table, cluster, "Union")["output_rows"] >= ROWS
     partial, final = (metrics(sql, table, cluster, f"step={step}") for step in ("Partial", "Final"))
     assert (partial["direct_rows"], partial["output_rows"], final["groups"]) == (ROWS, 3 * 2, 2)
 

@@ -21,10 +21,6 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
             }
         }));
     });
-    // Arrow's own reader takes as much memory as a message declares.
-    if bytes.starts_with(&[0xff; 4]) || bytes.starts_with(b"ARROW1") {
-        return;
-    }
     std::fs::write(FILE.path(), bytes).unwrap();
     let (path, surroundings) =
         (FILE.path().to_str().unwrap().into(), Surroundings::new(2, 64 << 20, std::env::temp_dir()));

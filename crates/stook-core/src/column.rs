@@ -11,8 +11,9 @@ use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{ArrowNativeType, DataType, UInt32Type};
 
 use bytemuck::Pod;
+use fearless_simd::{Level, dispatch};
 
-use crate::Result;
+use crate::{Result, spans};
 
 /// Returns `column` as `wanted`. A dictionary is expanded; a value that does not fit is an error.
 pub fn conform(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
@@ -62,24 +63,35 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
             Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }
-        if let Some(truths) = entries.as_boolean_opt().filter(|truths| truths.len() <= 4 * codes.len()) {
-            let bytes = gather(&truths.values().iter().map(u8::from).collect::<Vec<_>>(), codes.values());
-            return Ok(Arc::new(BooleanArray::new(packed(&bytes), codes.nulls().cloned())));
+        if let Some(truths) = entries.as_boolean_opt().filter(|truths| truths.len() <= 64 * codes.len()) {
+            return Ok(Arc::new(BooleanArray::new(gather_bits(truths.values(), codes.values()), nulls)));
+        }
+        // The code under a NULL may be any number.
+        if nulls.is_none()
+            && let Some(values) = spans::take(entries, codes.values(), None)
+        {
+            return Ok(values);
         }
     }
     expand(&take(entries, dictionary.keys(), None)?)
 }
 
-/// A bit for each byte, which is 0 or 1.
-fn packed(bytes: &[u8]) -> BooleanBuffer {
-    // The product has the low bit of each of eight bytes in its top one.
-    let pack = |eight: &[u8]| {
-        (eight.iter().rfold(0, |word, &byte| word << 8 | u64::from(byte)).wrapping_mul(0x0102_0408_1020_4080)
-            >> 56) as u8
-    };
-    let (blocks, rest) = bytes.as_chunks::<8>();
-    let bits: Vec<_> = blocks.iter().map(|block| pack(block)).chain([pack(rest)]).collect();
-    BooleanBuffer::new(bits.into(), 0, bytes.len())
+/// As [`gather`], but a position outside the table reads as any bit.
+fn gather_bits(table: &BooleanBuffer, positions: &[u32]) -> BooleanBuffer {
+    let mut words: Vec<u64> = table.bit_chunks().iter_padded().collect();
+    words.resize(words.len().next_power_of_two(), 0);
+    let words: &[u32] = bytemuck::cast_slice(&words);
+    let mask = words.len().checked_sub(1).expect("a word");
+    let (blocks, rest) = positions.as_chunks::<32>();
+    let mut bits = vec![0; blocks.len() + 1];
+    dispatch!(Level::new(), _ => {
+        let bit = |(index, position): (usize, &u32)| (words[*position as usize >> 5 & mask] >> (position & 31) & 1) << index;
+        for (bits, block) in bits.iter_mut().zip(blocks) {
+            *bits = block.iter().enumerate().map(bit).fold(0, |all, bit| all | bit);
+        }
+        bits[blocks.len()] = rest.iter().enumerate().map(bit).sum::<u32>();
+    });
+    BooleanBuffer::new(Buffer::from_vec(bits), 0, positions.len())
 }
 
 /// Looks each position up in `table`. One outside it, as under a NULL, reads as zero.

@@ -6,8 +6,8 @@ use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray, LargeStringArray}
 use arrow::datatypes::DataType;
 use arrow::row::RowConverter;
 
-use crate::Result;
 use crate::column::{conform, expand, narrowest};
+use crate::{Result, spans};
 
 pub(crate) fn is_bytes(data_type: &DataType) -> bool {
     data_type.is_string() || data_type.is_binary()
@@ -25,7 +25,10 @@ pub(crate) fn widest(data_type: &DataType) -> DataType {
 /// The bytes of a text or binary column in any layout.
 pub(crate) fn to_binary(column: &ArrayRef) -> Result<LargeBinaryArray> {
     let column = expand(column)?;
-    let column = conform(&column, &widest(column.data_type()))?;
+    let is_view = matches!(column.data_type(), DataType::Utf8View | DataType::BinaryView);
+    let all = || spans::take(&column, &(0..column.len() as u32).collect::<Vec<_>>(), column.nulls().cloned());
+    let column =
+        is_view.then(all).flatten().map_or_else(|| conform(&column, &widest(column.data_type())), Ok)?;
     Ok(match column.as_string_opt::<i64>() {
         Some(text) => {
             let (offsets, bytes, nulls) = text.clone().into_parts();

@@ -99,7 +99,8 @@ impl Format {
     /// The format that a file's extension asks for. By Arrow's convention, `.arrow` is its file format.
     pub fn of_path(path: &Path) -> Option<Self> {
         match &*path.extension()?.to_str()?.to_lowercase() {
-            "gz" | "zst" => Self::of_path(&path.with_extension("")),
+            // Readers look for these formats' contents at the end of the file.
+            "gz" | "zst" => Self::of_path(&path.with_extension("")).filter(|it| !matches!(it, Self::Parquet | Self::Feather | Self::Xlsx)),
             "arrow" => Some(Self::Feather),
             extension => Self::named(extension),
         }

@@ -5,7 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use ballista_core::config::{BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS, BALLISTA_SHUFFLE_COMPRESSION_CODEC};
+use ballista_core::config::{
+    BALLISTA_CLIENT_IO_RETRY_WAIT_TIME_MS, BALLISTA_JOB_NAME, BALLISTA_SHUFFLE_COMPRESSION_CODEC,
+};
 use ballista_core::serde::protobuf::KeyValuePair;
 use datafusion::catalog::Session;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -61,7 +63,8 @@ impl QueryPlanner for Planner {
             .into_iter()
             .map(|it| KeyValuePair { key: it.key, value: it.value });
         let more =
-            BALLISTA_SETTINGS.map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value.into()) });
+            BALLISTA_SETTINGS.into_iter().chain(is_report.then_some((BALLISTA_JOB_NAME, "EXPLAIN ANALYZE")));
+        let more = more.map(|(key, value)| KeyValuePair { key: key.into(), value: Some(value.into()) });
         let remote = Remote {
             scheduler: Arc::clone(&self.scheduler),
             plan: portable::encode(physical, state)?,

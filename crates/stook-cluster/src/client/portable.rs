@@ -3,8 +3,10 @@
 
 use std::sync::Arc;
 
+use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
 use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::expr::NullTreatment;
@@ -12,8 +14,12 @@ use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableScanBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
+use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
 use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
+use datafusion::physical_plan::projection::ProjectionExec;
+use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
 use datafusion::physical_plan::{ExecutionPlan, replace_children_if_necessary};
 use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
@@ -64,10 +70,10 @@ pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     Ok(rewritten?.data)
 }
 
-/// A join without an equality must see all of its right side in one task, to know which left rows have no match.
-fn with_whole_probe_sides(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+fn rewrite_operators(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
     use JoinType::*;
     let rewritten = plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
+        // A join with no equality must see all of its right side in one task, to know which left rows have no match.
         Some(join) if !matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark) => {
             // The scheduler would drop a coalescing that nothing requires.
             let whole = GlobalLimitExec::new(
@@ -78,6 +84,18 @@ fn with_whole_probe_sides(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Execut
             let children = vec![Arc::clone(join.left()), Arc::new(whole)];
             replace_children_if_necessary(node, children).map(Transformed::yes)
         }
+        // Under a UNION, Ballista would make these tables in some tasks only, and then reject their metrics.
+        _ if node.is::<PlaceholderRowExec>() || node.is::<EmptyExec>() => {
+            let rows = RecordBatchOptions::new().with_row_count(Some(node.is::<PlaceholderRowExec>().into()));
+            let columns = node
+                .schema()
+                .fields
+                .iter()
+                .map(|it| new_null_array(it.data_type(), rows.row_count.unwrap_or(0)))
+                .collect();
+            let batch = RecordBatch::try_new_with_options(node.schema(), columns, &rows)?;
+            Ok(Transformed::yes(MemorySourceConfig::try_new_exec(&[vec![batch]], node.schema(), None)? as _))
+        }
         _ => Ok(Transformed::no(node)),
     });
     Ok(rewritten?.data)
@@ -86,7 +104,7 @@ fn with_whole_probe_sides(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn Execut
 /// The plan's bytes, which are known to decode to operators of the same shape.
 pub fn encode(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<Arc<[u8]>> {
     let codec = Codec::new(state.config().get_extension().expect("the state of a cluster's session"));
-    let plan = with_whole_probe_sides(plan)?;
+    let plan = rewrite_operators(plan)?;
     let context = stook::cluster::for_decoding(state.clone()).task_ctx();
     let bytes = physical_plan_to_bytes_with_extension_codec(Arc::clone(&plan), codec.as_ref());
     let decoded = bytes.and_then(|bytes| {
@@ -104,13 +122,19 @@ fn check_same(sent: &dyn ExecutionPlan, decoded: &dyn ExecutionPlan) -> Result<(
         let types: Vec<_> = plan.schema().fields.iter().map(|field| field.data_type().clone()).collect();
         (types, plan.fetch(), plan.children().len())
     };
-    sent.children()
-        .iter()
-        .zip(decoded.children())
-        .try_for_each(|(sent, decoded)| check_same(sent.as_ref(), decoded.as_ref()))?;
+    for (sent, child) in sent.children().iter().zip(decoded.children()) {
+        // A decoded UNION may give an input one more projection.
+        let is_added = (decoded.is::<UnionExec>() || decoded.is::<InterleaveExec>())
+            && projections(child) > projections(sent);
+        check_same(sent.as_ref(), if is_added { child.children()[0] } else { child }.as_ref())?;
+    }
     if shape(sent) == shape(decoded) {
         Ok(())
     } else {
         Err(refusal(&format!("this form of {}", sent.name())))
     }
+}
+
+fn projections(plan: &Arc<dyn ExecutionPlan>) -> usize {
+    plan.downcast_ref::<ProjectionExec>().map_or(0, |it| 1 + projections(it.input()))
 }

@@ -26,7 +26,8 @@ pub fn serve(scheduler: &Address, bind: IpAddr, options: Options) -> Result<(), 
     let folder = folder::Folder::new(&options.temp_dir)
         .map_err(failure::of(format!("cannot write to '{}'", options.temp_dir.display())))?;
     let session = Session::new(options)?;
-    let (state, threads, runtime) = (cluster::for_decoding(cluster::state(&session)), session.threads(), runtime()?);
+    let (state, threads, runtime) =
+        (cluster::for_decoding(cluster::state(&session)), session.threads(), runtime()?);
     runtime.block_on(wait_for(scheduler))?;
     let [port, grpc_port] = free_ports(bind).map_err(failure::of(format!("cannot listen on {bind}")))?;
     let bind_host = if bind.is_ipv6() { format!("[{bind}]") } else { bind.to_string() };

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use ballista_core::JobId;
+use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
 use datafusion::error::{DataFusionError, Result};
@@ -45,7 +47,11 @@ impl ExecutionEngine for Engine {
             work_dir,
             config,
         )?;
-        Ok(Arc::new(Task { inner, threads: partitions.clamp(1, self.threads) }))
+        Ok(Arc::new(Task {
+            inner,
+            reports: config.ballista_config().settings().contains_key(BALLISTA_JOB_NAME),
+            threads: partitions.clamp(1, self.threads),
+        }))
     }
 }
 
@@ -53,6 +59,9 @@ impl ExecutionEngine for Engine {
 struct Task {
     inner: Arc<dyn QueryStageExecutor>,
     threads: usize,
+    /// Whether its job is an `EXPLAIN ANALYZE`, the only kind that has a name. The scheduler never
+    /// ends a task whose metrics it rejects, so no other sends any.
+    reports: bool,
 }
 
 impl fmt::Display for Task {
@@ -74,6 +83,6 @@ impl QueryStageExecutor for Task {
     }
 
     fn collect_plan_metrics(&self) -> Vec<MetricsSet> {
-        self.inner.collect_plan_metrics()
+        if self.reports { self.inner.collect_plan_metrics() } else { Vec::new() }
     }
 }

@@ -10,7 +10,9 @@ use arrow::datatypes::{DataType, Float64Type};
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
-use super::{Accumulator, Function, creates, for_each_value, integer_layout, plain_type};
+use super::{
+    Accumulator, BLOCK_ROWS, Function, creates, for_each_pair, for_each_value, integer_layout, plain_type,
+};
 use crate::Result;
 use crate::column::{conform, from_values, narrowest, nulls_where, values};
 
@@ -79,6 +81,22 @@ pub(super) fn widen_if_needed<T: Copy + Ord>(bounds: &mut [T; 2], value: T) {
     }
 }
 
+/// Ranks the values a block at a time, which stays in the L1 cache.
+fn widen_by_floats(bounds: &mut [[i64; 2]], floats: &[f64], groups: &[u32]) {
+    let (mut ranks, simd) = ([0; BLOCK_ROWS], Level::new());
+    for (floats, groups) in floats.chunks(BLOCK_ROWS).zip(groups.chunks(BLOCK_ROWS)) {
+        dispatch!(simd, _ => ranks.iter_mut().zip(floats).for_each(|(ranked, &value)| *ranked = rank_of(value)));
+        for_each_pair(groups, &ranks[..floats.len()], |group, ranked| {
+            widen_if_needed(&mut bounds[group], ranked)
+        });
+    }
+}
+
+#[inline(always)]
+fn rank_of(value: f64) -> i64 {
+    rank(if value.is_nan() { f64::NAN } else { value }.to_bits() as i64)
+}
+
 /// Maps a float's bits to an integer of the same order, and back.
 fn rank(bits: i64) -> i64 {
     bits ^ ((bits >> 63) as u64 >> 1) as i64
@@ -87,10 +105,9 @@ fn rank(bits: i64) -> i64 {
 /// The column as integers of the same order, if it is of doubles. A NaN of either sign is greatest.
 pub(crate) fn to_ranks(column: &ArrayRef) -> ArrayRef {
     let Some(floats) = column.as_primitive_opt::<Float64Type>() else { return Arc::clone(column) };
-    let positive_nan = |value: f64| if value.is_nan() { f64::NAN } else { value };
     let mut ranks = vec![0; floats.len()];
     let pairs = ranks.iter_mut().zip(floats.values());
-    dispatch!(Level::new(), _ => pairs.for_each(|(ranked, &value)| *ranked = rank(positive_nan(value).to_bits() as i64)));
+    dispatch!(Level::new(), _ => pairs.for_each(|(ranked, &value)| *ranked = rank_of(value)));
     Arc::new(Int64Array::new(ranks.into(), floats.nulls().cloned()))
 }
 
@@ -118,12 +135,18 @@ impl<T: ArrowNativeTypeOp + Pod + Ord> Accumulator for Extremes<T> {
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        let column = to_ranks(&arguments[0]);
-        if let Some(bounds) = self.settled_bounds() {
-            for_each_value(&column, groups, |group, value| widen_if_needed(&mut bounds[group], value));
-        } else {
-            let bounds = &mut self.bounds[..];
-            for_each_value(&column, groups, |group, value| widen(&mut bounds[group], value));
+        let column = &arguments[0];
+        match self.settled_bounds() {
+            Some(bounds) if column.data_type().is_floating() && column.null_count() == 0 => {
+                widen_by_floats(bytemuck::cast_slice_mut(bounds), values(column), groups);
+            }
+            Some(bounds) => for_each_value(&to_ranks(column), groups, |group, value| {
+                widen_if_needed(&mut bounds[group], value)
+            }),
+            None => {
+                let bounds = &mut self.bounds[..];
+                for_each_value(&to_ranks(column), groups, |group, value| widen(&mut bounds[group], value));
+            }
         }
         self.rows += groups.len();
         Ok(())

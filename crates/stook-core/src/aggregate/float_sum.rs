@@ -8,11 +8,11 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 use arrow::datatypes::{DataType, i256};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::{Level, SimdBase, dispatch, u64x4};
 
 use super::exact::{Exact, decompose, power_of_two};
 use super::totals::{Totals, unwrapped};
-use super::{Accumulator, Function, creates, for_each_value};
+use super::{Accumulator, BLOCK_ROWS, Function, creates, for_each_pair};
 use crate::Result;
 use crate::column::{from_values, narrowest, real_nulls, values};
 
@@ -24,7 +24,6 @@ const USUAL_SHIFT: i64 = 32;
 const WINDOW_STEP: i64 = 8;
 /// Between these, a 128-bit sum times the unit is zero or a normal double.
 const UNITS: (i64, i64) = (-1022, 1023 - 128);
-
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let ("sum" | "avg", [argument]) = (name, arguments) else { return None };
     let state = [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat();
@@ -39,8 +38,6 @@ struct FloatSum {
     /// The exponent of the totals' unit. It is chosen before the first total that is not zero.
     unit: Option<i16>,
     outliers: Outliers,
-    /// A chunk's values in units, as low and high words.
-    fixed: Vec<[i64; 2]>,
 }
 
 /// Each group's sum of values outside the window. Ends at the last group that has one.
@@ -77,6 +74,52 @@ fn to_fixed(value: f64, unit: i64) -> ([i64; 2], bool) {
     let inside = (shift as u64) < WINDOW as u64;
     let (kept, shift) = (if inside { mantissa } else { 0 }, shift & (WINDOW - 1));
     ([kept << shift, kept >> 1 >> (63 - shift)], kept != mantissa)
+}
+
+/// One chunk's sums of values in units, for few groups. Each quarter of a value is summed on its own, in
+/// 64 bits, and the count lies above the last. A row then costs one addition of vectors, with no carry.
+struct Limbs(Vec<Quarters>);
+
+#[derive(Clone, Copy, Default)]
+#[repr(align(32))]
+struct Quarters([u64; 4]);
+
+impl Limbs {
+    const MOST_ROWS: usize = 1 << 15;
+    const LEAST_ROWS_PER_GROUP: usize = 16;
+    /// The last quarter, with its sign bit flipped, is this much too large.
+    const BIAS: u32 = 1 << 31;
+    const COUNT_SHIFT: u32 = 47;
+
+    fn new(groups: usize, rows: usize) -> Option<Self> {
+        (Self::LEAST_ROWS_PER_GROUP * groups..=Self::MOST_ROWS)
+            .contains(&rows)
+            .then(|| Self(vec![Quarters::default(); groups]))
+    }
+
+    fn add(&mut self, groups: &[u32], fixed: &[[i64; 2]], simd: Level) {
+        let (sums, fixed) = (&mut self.0[..], bytemuck::cast_slice::<_, [u32; 4]>(fixed));
+        dispatch!(simd, simd => {
+            let flip = u64x4::load_array(simd, [0, 0, 0, u64::from(Self::BIAS) | 1 << Self::COUNT_SHIFT]);
+            for_each_pair(groups, fixed, #[inline(always)] |group, quarters: [u32; 4]| {
+                let sum = &mut sums[group].0;
+                (u64x4::load_array_ref(simd, sum) + (u64x4::load_array(simd, quarters.map(u64::from)) ^ flip)).store_array(sum);
+            });
+        });
+    }
+
+    /// Each group's sums of low and of high words, and its count.
+    fn totals(&self) -> impl Iterator<Item = (i128, i128, i64)> {
+        self.0.iter().map(|&Quarters([first, second, third, last])| {
+            let count = (last >> Self::COUNT_SHIFT) as i64;
+            let top = (last % (1 << Self::COUNT_SHIFT)) as i64 - count * i64::from(Self::BIAS);
+            (
+                i128::from(first) + (i128::from(second) << 32),
+                i128::from(third) + (i128::from(top) << 32),
+                count,
+            )
+        })
+    }
 }
 
 impl FloatSum {
@@ -117,29 +160,47 @@ impl Accumulator for FloatSum {
         }
         // With no unit yet there is no normal value, and any window leaves the totals at zero.
         let unit = i64::from(self.unit.unwrap_or(0));
-        let floats = values::<f64>(column);
-        self.fixed.resize(floats.len(), [0; 2]);
-        let any_outside = dispatch!(Level::new(), _ => {
-            self.fixed.iter_mut().zip(floats.iter()).fold(false, |any, (fixed, &value)| {
-                let outside;
-                (*fixed, outside) = to_fixed(value, unit);
-                any | outside
-            })
-        });
-        if any_outside {
-            for_each_value(column, groups, |group, value: f64| {
-                if to_fixed(value, unit).1 {
-                    self.outliers.of(group).add_float(value);
-                }
+        let (nulls, mut fixed, simd) = (real_nulls(column), [[0; 2]; BLOCK_ROWS], Level::new());
+        let mut limbs = Limbs::new(self.totals.cells().len(), groups.len()).filter(|_| nulls.is_none());
+        for (block, (floats, groups)) in
+            values::<f64>(column).chunks(BLOCK_ROWS).zip(groups.chunks(BLOCK_ROWS)).enumerate()
+        {
+            let any_outside = dispatch!(simd, _ => {
+                fixed.iter_mut().zip(floats).fold(false, |any, (fixed, &value)| {
+                    let outside;
+                    (*fixed, outside) = to_fixed(value, unit);
+                    any | outside
+                })
             });
+            let nulls = nulls.as_ref().map(|nulls| nulls.inner().slice(block * BLOCK_ROWS, floats.len()));
+            if any_outside {
+                let is_outlier = |&row: &usize| {
+                    to_fixed(floats[row], unit).1 && nulls.as_ref().is_none_or(|it| it.value(row))
+                };
+                (0..floats.len())
+                    .filter(is_outlier)
+                    .for_each(|row| self.outliers.of(groups[row] as usize).add_float(floats[row]));
+            }
+            if let Some(limbs) = &mut limbs {
+                limbs.add(groups, &fixed[..floats.len()], simd);
+                continue;
+            }
+            let mut add = self.totals.adder();
+            let mut add = |group: u32, [low, high]: [i64; 2]| {
+                add(group as usize, i128::from(high) << 64 | i128::from(low as u64), 1)
+            };
+            match nulls {
+                None => groups.iter().zip(&fixed).for_each(|(&group, &fixed)| add(group, fixed)),
+                Some(nulls) => nulls.set_indices().for_each(|row| add(groups[row], fixed[row])),
+            }
         }
-        let mut add = self.totals.adder();
-        let mut add = |group: u32, [low, high]: [i64; 2]| {
-            add(group as usize, i128::from(high) << 64 | i128::from(low as u64), 1)
-        };
-        match real_nulls(column) {
-            None => groups.iter().zip(&self.fixed).for_each(|(&group, &fixed)| add(group, fixed)),
-            Some(nulls) => nulls.valid_indices().for_each(|row| add(groups[row], self.fixed[row])),
+        for (group, (low, high, count)) in limbs.iter().flat_map(Limbs::totals).enumerate() {
+            match high.checked_mul(1 << 64).and_then(|high| high.checked_add(low)) {
+                Some(total) => self.totals.adder()(group, total, count),
+                None => {
+                    self.add_foreign(group, (i256::from(high) << 64) + i256::from(low), unit as i16, count)
+                }
+            }
         }
         Ok(())
     }

@@ -43,6 +43,9 @@ pub(crate) use set::{AccumulatorSet, Accumulators, position_or_push};
 use crate::column::{narrowest, real_nulls, values};
 use crate::{Result, Spool};
 
+/// So many values are converted at a time, and stay in the L1 cache until they are added.
+const BLOCK_ROWS: usize = 512;
+
 /// Makes the function of a name, if the file offers it for these argument types.
 type Constructor = fn(&str, &[DataType]) -> Option<Function>;
 
@@ -233,15 +236,20 @@ fn integer_layout(data_type: &DataType) -> Option<DataType> {
 fn for_each_value<T: Pod>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
     let values = values::<T>(column);
     match real_nulls(column) {
-        None => {
-            let ((group_blocks, groups), (value_blocks, values)) =
-                (groups.as_chunks::<4>(), values.as_chunks::<4>());
-            let mut visit_all = |groups: &[u32], values: &[T]| {
-                groups.iter().zip(values).for_each(|(&group, &value)| visit(group as usize, value))
-            };
-            group_blocks.iter().zip(value_blocks).for_each(|(groups, values)| visit_all(groups, values));
-            visit_all(groups, values);
-        }
+        None => for_each_pair(groups, values, visit),
         Some(nulls) => nulls.valid_indices().for_each(|row| visit(groups[row] as usize, values[row])),
+    }
+}
+
+#[inline(always)]
+fn for_each_pair<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(usize, T)) {
+    let ((group_blocks, groups), (value_blocks, values)) = (groups.as_chunks::<4>(), values.as_chunks::<4>());
+    for (groups, values) in group_blocks.iter().zip(value_blocks) {
+        for index in 0..4 {
+            visit(groups[index] as usize, values[index]);
+        }
+    }
+    for (&group, &value) in groups.iter().zip(values) {
+        visit(group as usize, value);
     }
 }

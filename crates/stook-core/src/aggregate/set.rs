@@ -1,12 +1,13 @@
 //! All the aggregates of a query, driven as one.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
-use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, UInt32Type};
 
 use super::{Accumulator, Function, summary};
 use crate::partition::Content;
-use crate::{Aggregate, Error, Result, Spool};
+use crate::{Aggregate, Error, Filter, Result, Spool};
 
 /// Which accumulators a query needs, and what each reads.
 #[derive(Debug, Default)]
@@ -136,10 +137,9 @@ impl Accumulators {
                 accumulator.update(&arguments.cloned().collect::<Vec<_>>(), groups)?;
                 continue;
             };
-            let filter = FilterBuilder::new(columns[filter].as_boolean()).optimize().build();
-            let arguments: Vec<_> =
-                arguments.map(|column| filter.filter(column)).collect::<Result<_, _>>()?;
-            let groups = filter.filter(&UInt32Array::from(groups.to_vec()))?;
+            let filter = Filter::new(columns[filter].as_boolean());
+            let arguments: Vec<_> = arguments.map(|column| filter.apply(column)).collect::<Result<_, _>>()?;
+            let groups = filter.apply(&(Arc::new(UInt32Array::from(groups.to_vec())) as _))?;
             if !groups.is_empty() {
                 accumulator.update(&arguments, groups.as_primitive::<UInt32Type>().values())?;
             }

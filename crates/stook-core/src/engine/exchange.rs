@@ -11,6 +11,10 @@ use crate::partition::Partition;
 
 /// A sweep reads all of the last one's groups again, so it waits for this many times their bytes.
 const GROWTH: usize = 3;
+/// Sweeps start this many times sooner where they shrink rows about `EARLY_GROWTH` times. Slabs that are used
+/// again then save more time than the sweeps take.
+const EARLY: usize = 12;
+const EARLY_GROWTH: usize = 8;
 /// Whether a sweep pays is judged from this many whole partitions.
 const TRIAL_PARTITIONS: usize = 4;
 
@@ -42,6 +46,8 @@ struct Sweep {
     /// The partitions not yet taken.
     waiting: std::ops::Range<usize>,
     held_at_start: usize,
+    /// It goes on if it makes rows this many times smaller.
+    least_gain: usize,
     done: usize,
     written: usize,
     /// Of the partitions that were swept after most workers had joined: how many, their bytes
@@ -52,7 +58,7 @@ struct Sweep {
 impl Exchange {
     pub fn new(partitions: usize, sweep_bytes: usize) -> Self {
         let partitions = (0..partitions).map(|_| Partition::default()).collect();
-        let state = State { partitions, threshold: sweep_bytes, ..State::default() };
+        let state = State { partitions, threshold: sweep_bytes / EARLY, ..State::default() };
         Self { state: Mutex::new(state), least_threshold: sweep_bytes }
     }
 
@@ -93,7 +99,8 @@ impl Exchange {
             && state.sweep.waiting.is_empty()
         {
             // Until the sweep shows what it saves, assume that it saves nothing.
-            state.threshold = 2 * total;
+            state.threshold =
+                if total < self.least_threshold { self.least_threshold.min(2 * total) } else { 2 * total };
             let since_last = state.rows - state.rows_at_sweep;
             let ends_soon =
                 state.expected_rows.is_some_and(|expected| expected <= state.rows + since_last / 2);
@@ -102,6 +109,7 @@ impl Exchange {
                 state.sweep = Sweep {
                     waiting: 0..state.partitions.len(),
                     held_at_start: state.held,
+                    least_gain: if total < self.least_threshold { EARLY_GROWTH * 2 / 3 } else { 2 },
                     ..Sweep::default()
                 };
                 state.sweeps += 1;
@@ -131,8 +139,10 @@ impl Exchange {
             (*count, *before, *after) = (*count + 1, *before + read, *after + written);
         }
         if sweep.done == state.partitions.len() {
-            state.threshold = sweep.written + self.least_threshold.max(GROWTH * sweep.written);
-        } else if *count >= TRIAL_PARTITIONS && 2 * *after > *before {
+            let late = self.least_threshold.max(GROWTH * sweep.written);
+            state.threshold =
+                sweep.written + late.min((self.least_threshold / EARLY).max(EARLY_GROWTH * sweep.written));
+        } else if *count >= TRIAL_PARTITIONS && sweep.least_gain * *after > *before {
             sweep.waiting.end = sweep.waiting.start;
         }
     }

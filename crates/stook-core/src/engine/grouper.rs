@@ -19,6 +19,8 @@ use crate::{Claim, Result};
 const MIN_GROUPS_TO_SPLIT: usize = 8;
 /// A table is full this many times sooner if memory is short, or if it only keeps the input's rows.
 const SMALL_TABLE: usize = 8;
+/// And this many times sooner if each row of the input probes it: past that, partitioning is quicker.
+const PROBED_TABLE: usize = 3;
 /// The budget, which all threads share, is told of memory in steps of this size.
 const CLAIM_STEP: usize = 256 << 10;
 
@@ -172,7 +174,14 @@ impl Grouper {
         let (budget, grows) = (&shared.pool.workspace.budget, shared.set.grows());
         let is_first = self.partitioner.as_ref().is_some_and(Partitioner::is_first);
         let is_small = is_first && (grows || budget.used() > budget.limit());
-        let limit = shared.tuning.table_bytes / if is_small { SMALL_TABLE } else { 1 };
+        let divisor = if is_small {
+            SMALL_TABLE
+        } else if is_first && !self.direct.is_in_use() {
+            PROBED_TABLE
+        } else {
+            1
+        };
+        let limit = shared.tuning.table_bytes / divisor;
         let (used, groups) = (self.table.used_bytes() + state_bytes, self.table.len());
         self.table_use.record(&self.groups, groups, 2 * used > limit);
         // The partitions of a Partial step are handed on while they are small.
@@ -195,7 +204,7 @@ impl Grouper {
         {
             return self.start_bypass(capacity);
         }
-        if is_full { self.make_room() } else { Ok(()) }
+        if is_full { self.make_room(limit) } else { Ok(()) }
     }
 
     /// Empties the table, and sends rows past it until a sample shows that it would pay.
@@ -219,12 +228,11 @@ impl Grouper {
         }
     }
 
-    fn make_room(&mut self) -> Result<()> {
+    fn make_room(&mut self, limit: usize) -> Result<()> {
         self.metrics.flushes += 1;
         self.flush_cold()?;
         // Hot groups that are large would be moved again and again, and free little.
-        if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * self.shared.tuning.table_bytes
-        {
+        if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * limit {
             self.flush_all()?;
         }
         Ok(())

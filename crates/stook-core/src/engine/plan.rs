@@ -205,7 +205,11 @@ impl Aggregation {
         let Shared { set, step, schema, key_columns, .. } = &*self.0;
         let mut accumulators = Accumulators::new(set)?;
         accumulators.resize(1);
-        let mut values = if *step == Step::Partial { accumulators.take_state()? } else { accumulators.take_results(set)? };
+        let mut values = if *step == Step::Partial {
+            accumulators.take_state()?
+        } else {
+            accumulators.take_results(set)?
+        };
         values.truncate(schema.fields.len() - key_columns.len());
         Ok(values)
     }

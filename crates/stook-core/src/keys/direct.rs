@@ -1,15 +1,19 @@
-//! Finds groups without hashing, when keys are dictionary codes or integers of a small range.
+//! Finds groups without hashing, when keys are dictionary codes, integers of a small range or few texts.
 //!
 //! Each key column is an axis of one array, and a cell remembers the group of its key. Only the
 //! first row to reach a cell goes to the key table, so unused dictionary entries make no group.
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, UInt32Type};
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
+use super::coder::Coder;
 use crate::column::{conform, expand, for_each_null, gather, real_nulls, take_all, values};
+use crate::varying::is_bytes;
 use crate::{Result, Tuning};
 
 const UNSEEN: u32 = u32::MAX;
@@ -26,6 +30,9 @@ const SMALL_DICTIONARY: usize = 4096;
 /// A dictionary that has had this many rows for each entry is likely to have many more.
 const SETTLED_ROWS_PER_ENTRY: usize = 64;
 
+const LEAST_PAUSE: usize = 1 << 15;
+const LONGEST_PAUSE: usize = 1 << 23;
+
 #[derive(Debug)]
 pub(crate) struct DirectIndex {
     axes: Vec<Axis>,
@@ -33,14 +40,21 @@ pub(crate) struct DirectIndex {
     earned: usize,
     /// The cells that have a group.
     filled: usize,
-    max_cells: usize,
-    simd: Level,
+    /// For each key that has been text with no dictionary.
+    coders: Vec<Option<Coder>>,
+    /// Text is not coded until so many rows have passed. Each failure doubles the pause.
+    rest: usize,
+    pause: usize,
+    is_in_use: bool,
+    tuning: Tuning,
 }
 
 /// Maps a column's values to positions. NULL takes the position after the last.
 #[derive(Clone, Debug)]
 enum Axis {
     Dictionary(ArrayRef),
+    /// The codes of a [`Coder`] that are below this. NULL has one of them.
+    Coded(usize),
     /// With the layout of the integers: the same bits are another value at another scale.
     Range {
         low: i64,
@@ -59,8 +73,18 @@ struct Coordinates {
 
 impl DirectIndex {
     pub fn new(tuning: &Tuning) -> Self {
-        let (max_cells, simd) = (tuning.direct_cells, tuning.simd);
-        Self { axes: Vec::new(), cells: Vec::new(), earned: 0, filled: 0, max_cells, simd }
+        let (axes, cells, coders) = Default::default();
+        Self {
+            axes,
+            cells,
+            earned: 0,
+            filled: 0,
+            coders,
+            rest: 0,
+            pause: LEAST_PAUSE,
+            is_in_use: false,
+            tuning: tuning.clone(),
+        }
     }
 
     /// Forgets every group, after the table has renumbered them.
@@ -68,8 +92,14 @@ impl DirectIndex {
         self.axes.clear();
     }
 
+    /// Whether it found the groups of the last keys.
+    pub fn is_in_use(&self) -> bool {
+        self.is_in_use
+    }
+
     pub fn memory(&self) -> usize {
         self.cells.capacity() * size_of::<u32>()
+            + self.coders.iter().flatten().map(Coder::memory).sum::<usize>()
     }
 
     /// The codes of the keys, if they are from a small dictionary that has been in use for long,
@@ -99,17 +129,14 @@ impl DirectIndex {
         lookup: impl FnOnce(&[ArrayRef], &mut [u32]) -> Result<()>,
     ) -> Result<bool> {
         self.earned = self.earned.saturating_add(groups.len() * CELLS_PER_ROW);
-        let mut columns = Vec::with_capacity(keys.len());
-        for key in keys {
-            let Some(column) = Coordinates::of(key, self.simd, self.max_cells)? else { return Ok(false) };
-            columns.push(column);
-        }
-        if !self.cover(&columns) {
-            return Ok(false);
-        }
+        let columns = self.coordinates(keys)?;
+        self.is_in_use = columns.is_some();
+        let Some(columns) = columns else { return Ok(false) };
         let combined;
         let positions = match &columns[..] {
-            [Coordinates { values: codes, nulls: None, axis: Axis::Dictionary(_) }] => values(codes),
+            [Coordinates { values: codes, nulls: None, axis: Axis::Dictionary(_) | Axis::Coded(_) }] => {
+                values(codes)
+            }
             _ => {
                 combined = self.positions(&columns, groups.len());
                 &combined[..]
@@ -135,10 +162,36 @@ impl DirectIndex {
         Ok(self.read_cells(positions, groups))
     }
 
+    /// The keys' coordinates, once the array covers them.
+    fn coordinates(&mut self, keys: &[ArrayRef]) -> Result<Option<Vec<Coordinates>>> {
+        let is_text = |key: &ArrayRef| is_bytes(key.data_type());
+        if self.rest > 0 && keys.iter().any(is_text) {
+            self.rest = self.rest.saturating_sub(keys[0].len());
+            return Ok(None);
+        }
+        self.coders.resize_with(keys.len(), || None);
+        let mut columns = Vec::with_capacity(keys.len());
+        for (key, coder) in keys.iter().zip(&mut self.coders) {
+            let column = match is_text(key) {
+                true => Coordinates::of_text(key, coder, &self.tuning)?,
+                false => Coordinates::of(key, self.tuning.simd, self.tuning.direct_cells)?,
+            };
+            let Some(column) = column else { break };
+            columns.push(column);
+        }
+        let is_covered = columns.len() == keys.len() && self.cover(&columns);
+        if !is_covered && keys.iter().any(is_text) {
+            // New coders will give other codes.
+            (self.coders, self.axes) = Default::default();
+            (self.rest, self.pause) = (self.pause, LONGEST_PAUSE.min(2 * self.pause));
+        }
+        Ok(is_covered.then_some(columns))
+    }
+
     /// Returns whether every cell had its group.
     fn read_cells(&self, positions: &[u32], groups: &mut Vec<u32>) -> bool {
         *groups = gather(&self.cells, positions);
-        dispatch!(self.simd, _ => groups.iter().fold(0, |most, &group| group.max(most))) != UNSEEN
+        dispatch!(self.tuning.simd, _ => groups.iter().fold(0, |most, &group| group.max(most))) != UNSEEN
     }
 
     /// Makes the array cover the chunk, if it may.
@@ -151,11 +204,11 @@ impl DirectIndex {
             |axes: &[Axis]| axes.iter().fold(1_usize, |cells, axis| cells.saturating_mul(axis.len()));
         let mut axes: Vec<_> =
             self.axes.iter().zip(columns).map(|(old, new)| old.grown_to(&new.axis)).collect();
-        if !known || cell_count(&axes) > self.max_cells {
+        if !known || cell_count(&axes) > self.tuning.direct_cells {
             axes = columns.iter().map(|column| column.axis.clone()).collect();
         }
         let cells = cell_count(&axes);
-        if cells > self.max_cells.min(self.earned) {
+        if cells > self.tuning.direct_cells.min(self.earned) {
             return false;
         }
         (self.earned, self.filled) = (0, 0);
@@ -167,27 +220,19 @@ impl DirectIndex {
 
     fn positions(&self, columns: &[Coordinates], rows: usize) -> Vec<u32> {
         let mut positions = vec![0_u32; rows];
-        let mut offsets = vec![0_u32; rows];
         for (axis, column) in self.axes.iter().zip(columns) {
             let length = axis.len() as u32;
             // Offsets fit in 32 bits, so the high bits of values do not matter.
-            let low = match axis {
-                Axis::Range { low, .. } => *low as u32,
-                Axis::Dictionary(_) => 0,
-            };
-            let column_values = column.values.as_ref();
-            dispatch!(self.simd, _ => match column_values.data_type().primitive_width() {
-                Some(4) => subtract(values::<u32>(column_values).iter().copied(), low, &mut offsets),
-                _ => subtract(values::<u64>(column_values).iter().map(|&value| value as u32), low, &mut offsets),
+            let low = if let Axis::Range { low, .. } = axis { *low as u32 } else { 0 };
+            let (column_values, before) =
+                (column.values.as_ref(), column.nulls.as_ref().map(|it| (it, positions.clone())));
+            dispatch!(self.tuning.simd, _ => match column_values.data_type().primitive_width() {
+                Some(4) => add_axis(values::<u32>(column_values).iter().copied(), low, length, &mut positions),
+                _ => add_axis(values::<u64>(column_values).iter().map(|&value| value as u32), low, length, &mut positions),
             });
-            if let Some(nulls) = &column.nulls {
-                for_each_null(nulls, |row| offsets[row] = length - 1);
+            if let Some((nulls, before)) = before {
+                for_each_null(nulls, |row| positions[row] = before[row] * length + length - 1);
             }
-            dispatch!(self.simd, _ => {
-                for (position, offset) in positions.iter_mut().zip(&offsets) {
-                    *position = *position * length + offset;
-                }
-            });
         }
         positions
     }
@@ -197,6 +242,7 @@ impl Axis {
     fn len(&self) -> usize {
         match self {
             Self::Dictionary(entries) => entries.len() + 1,
+            Self::Coded(codes) => *codes,
             Self::Range { low, high, .. } => (high.abs_diff(*low) as usize).saturating_add(2),
         }
     }
@@ -205,11 +251,12 @@ impl Axis {
         match (self, other) {
             // Holding the entries keeps their memory from being reused by another dictionary.
             (Self::Dictionary(ours), Self::Dictionary(theirs)) => {
-                std::sync::Arc::ptr_eq(ours, theirs) || ours.to_data().ptr_eq(&theirs.to_data())
+                Arc::ptr_eq(ours, theirs) || ours.to_data().ptr_eq(&theirs.to_data())
             }
             (Self::Range { low, high, layout }, Self::Range { low: from, high: to, layout: theirs }) => {
                 low <= from && to <= high && layout == theirs
             }
+            (Self::Coded(ours), Self::Coded(theirs)) => ours >= theirs,
             _ => false,
         }
     }
@@ -227,12 +274,22 @@ impl Axis {
                     layout: layout.clone(),
                 }
             }
+            (_, Self::Coded(codes)) => Self::Coded(codes + codes / 8),
             _ => other.clone(),
         }
     }
 }
 
 impl Coordinates {
+    fn of_text(column: &ArrayRef, coder: &mut Option<Coder>, tuning: &Tuning) -> Result<Option<Self>> {
+        let coder = match coder {
+            Some(coder) => coder,
+            none => none.insert(Coder::new(tuning)?),
+        };
+        let codes = coder.codes(column)?.map(UInt32Array::from);
+        Ok(codes.map(|codes| Self { values: Arc::new(codes), nulls: None, axis: Axis::Coded(coder.len()) }))
+    }
+
     fn of(column: &ArrayRef, simd: Level, max_cells: usize) -> Result<Option<Self>> {
         let Some(dictionary) = column.as_any_dictionary_opt() else {
             return Self::of_integers(column, simd);
@@ -272,8 +329,10 @@ impl Coordinates {
 }
 
 #[inline(always)]
-fn subtract(values: impl Iterator<Item = u32>, low: u32, offsets: &mut [u32]) {
-    offsets.iter_mut().zip(values).for_each(|(offset, value)| *offset = value.wrapping_sub(low));
+fn add_axis(values: impl Iterator<Item = u32>, low: u32, length: u32, positions: &mut [u32]) {
+    for (position, value) in positions.iter_mut().zip(values) {
+        *position = (*position * length).wrapping_add(value.wrapping_sub(low));
+    }
 }
 
 /// Whether equal values are equal integers of at most 64 bits.

@@ -12,22 +12,18 @@ use arrow::datatypes::{ArrowNativeType, ByteArrayType, DataType, UInt32Type};
 
 use crate::column::{for_each_null, gather, real_nulls};
 use crate::rows::RowLayout;
+use crate::spans::BLOCK;
 use crate::{Result, varying};
 
 const NULL: u8 = 254;
 const LONG: u8 = 255;
-/// A short value is copied as a block of this size, which the next overwrites in part.
-const BLOCK: usize = 32;
 
 /// The start and the length of a value. No length but that of NULL is `usize::MAX`.
 type Span = [usize; 2];
 
 #[inline(always)]
 fn copy(from: &[u8], [start, length]: Span, to: &mut [u8], at: usize) {
-    match (from[start..].first_chunk::<BLOCK>(), to[at..].first_chunk_mut()) {
-        (Some(block), Some(room)) if length <= BLOCK => *room = *block,
-        _ => to[at..][..length].copy_from_slice(&from[start..][..length]),
-    }
+    crate::spans::copy((from, start, length), to, at);
 }
 
 /// Where each row's value lies. That of a dictionary stays among its entries.

@@ -2,6 +2,7 @@
 //!
 //! The table and the partitions see only records, so they are written once for every kind of key.
 
+mod coder;
 mod comparable;
 mod direct;
 mod hash;

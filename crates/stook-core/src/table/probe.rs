@@ -35,9 +35,16 @@ impl<const N: usize> Probe<'_, N> {
         for (&hash, group) in self.hashes.iter().zip(self.groups.iter_mut()) {
             *group = slots[hash as usize & mask];
         }
-        for (row, (record, &entry)) in self.records.iter().zip(self.groups.iter()).enumerate() {
-            retry[count] = row as u32;
-            count += usize::from((entry == 0) | differs(&entries[entry as usize], record));
+        // A word of bits at a time, so that no store's address waits for a read of an entry.
+        for (block, (records, groups)) in self.records.chunks(64).zip(self.groups.chunks(64)).enumerate() {
+            let is_missed =
+                |(record, &entry): (_, &u32)| (entry == 0) | differs(&entries[entry as usize], record);
+            let mut missed =
+                records.iter().zip(groups).rfold(0_u64, |bits, row| 2 * bits + u64::from(is_missed(row)));
+            while missed != 0 {
+                retry[count] = 64 * block as u32 + missed.trailing_zeros();
+                (count, missed) = (count + 1, missed & (missed - 1));
+            }
         }
         count
     }

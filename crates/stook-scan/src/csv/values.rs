@@ -138,9 +138,17 @@ impl<'a> Values<'a> {
         let (rows, mut nulls) = (self.fields.rows, NullBufferBuilder::new(self.fields.rows));
         let (mut values, are_done) =
             short.unwrap_or_else(|| (vec![T::Native::default(); rows], vec![false; rows]));
+        let (bytes, is_bare) = (self.fields.bytes, self.fields.is_bare && self.options.nulls.is_none());
         let left = if are_done.iter().fold(true, |all, is_done| all & is_done) { 0 } else { rows };
         let all = values.iter_mut().zip(self.fields.bounds(self.column)).enumerate().take(left);
         for (row, (slot, (before, end))) in all.filter(|(row, _)| !are_done[*row]) {
+            if is_bare
+                && end > before + 1
+                && let Some(value) = parse(bytes[before + 1..end].trim_ascii())
+            {
+                *slot = value;
+                continue;
+            }
             let value = self.at((before, end));
             match value.as_ref().and_then(|value| parse(value.trim_ascii())) {
                 Some(value) => *slot = value,

@@ -6,7 +6,6 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, new_empty_array};
-use arrow::compute::FilterBuilder;
 use arrow::datatypes::{DataType, Schema};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
@@ -15,7 +14,7 @@ use datafusion::physical_expr_common::physical_expr::fmt_sql;
 use datafusion::physical_plan::filter::FilterExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
-use stook_core::conform;
+use stook_core::{Filter, conform};
 
 use super::formula::Formula;
 use crate::error::external;
@@ -106,11 +105,10 @@ impl Pipeline {
                 Stage::Filter(predicate, read_later) => {
                     let keep = conform(&predicate.evaluate(&columns, rows)?, &DataType::Boolean)
                         .map_err(external)?;
-                    let filter = FilterBuilder::new(keep.as_boolean());
-                    let filter = if read_later.len() > 1 { filter.optimize() } else { filter }.build();
+                    let filter = Filter::new(keep.as_boolean());
                     for (index, column) in columns.iter_mut().enumerate() {
                         *column = if read_later.contains(&index) {
-                            filter.filter(column)?
+                            filter.apply(column).map_err(external)?
                         } else {
                             new_empty_array(&DataType::Null)
                         };

@@ -79,7 +79,8 @@ impl Hybrid {
     #[inline(always)]
     fn read_with<S: Simd>(&mut self, simd: S, count: usize) -> Result<(Vec<u32>, u32), Cause> {
         let unpacker = Unpacker::new(simd, self.width);
-        let (mut values, mut highest) = (Vec::with_capacity(count), u32x8::splat(simd, 0));
+        let (mut values, mut highest) =
+            (Vec::with_capacity(count + super::spread::WORD), u32x8::splat(simd, 0));
         while values.len() < count {
             let done = values.len();
             highest = match self.take(count - done)? {

@@ -8,6 +8,7 @@ mod hybrid;
 mod pages;
 mod plain;
 mod snappy;
+mod spread;
 mod unpack;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ use hybrid::Hybrid;
 pub(super) use pages::Landmarks;
 use pages::Pages;
 use plain::Plain;
+use spread::spread;
 
 /// Rows are skipped this many at a time, to bound the memory that it takes.
 const SKIP_ROWS: usize = 1 << 14;
@@ -244,12 +246,4 @@ impl ChunkDecoder {
             }
         }
     }
-}
-
-/// Moves each value to its row, leaving gaps for the NULLs.
-fn spread<T: Copy + Default>(values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
-    let Some(nulls) = nulls else { return values };
-    let mut rows = vec![T::default(); nulls.len()];
-    nulls.valid_indices().zip(values).for_each(|(row, value)| rows[row] = value);
-    rows
 }

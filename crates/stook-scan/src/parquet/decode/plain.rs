@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayData, ArrayRef, LargeBinaryArray, LargeStringArray, make_array};
 use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
-use arrow::datatypes::{ArrowNativeType, DataType, IntervalMonthDayNano};
+use arrow::datatypes::{ArrowNativeType, DataType};
 use bytes::{Buf, Bytes};
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
@@ -103,7 +103,8 @@ impl Plain {
             (Stored::Intervals, _) => {
                 let interval = |bytes: &[u8; INTERVAL_BYTES]| {
                     let [months, days, milliseconds]: [i32; 3] = bytemuck::cast(*bytes);
-                    IntervalMonthDayNano::new(months, days, i64::from(milliseconds as u32) * 1_000_000)
+                    let nanoseconds = i128::from(milliseconds as u32) * 1_000_000;
+                    nanoseconds << 64 | i128::from(days as u32) << 32 | i128::from(months as u32)
                 };
                 self.column(bytes.as_chunks().0.iter().map(interval), nulls)
             }
@@ -127,7 +128,7 @@ impl Plain {
         column
     }
 
-    fn column<T: ArrowNativeType>(
+    fn column<T: ArrowNativeType + bytemuck::Pod>(
         &self,
         values: impl Iterator<Item = T>,
         nulls: Option<NullBuffer>,
