@@ -20,18 +20,32 @@ pub fn conform(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     if column.data_type() == wanted {
         return Ok(Arc::clone(column));
     }
-    if column.as_any_dictionary_opt().is_some() {
+    if let Some(dictionary) = column.as_any_dictionary_opt() {
+        // An entry that does not fit may be one that no row uses.
+        if dictionary.values().len() < column.len() / 4
+            && dictionary.values().data_type() != wanted
+            && let Ok(entries) = conform(dictionary.values(), wanted)
+        {
+            return conform(&expand(&dictionary.with_values(entries))?, wanted);
+        }
         return conform(&expand(column)?, wanted);
     }
-    if let Some(widened) = widen_decimal(column, wanted) {
-        return widened;
+    if let Some(resized) = resize_decimal(column, wanted) {
+        return resized;
+    }
+    if let Some(truths) = column.as_boolean_opt().filter(|_| matches!(wanted, DataType::Int32 | DataType::Int64)) {
+        let (words, nulls) = (truths.values().bit_chunks(), truths.nulls().cloned());
+        let spread = |word: u64| std::array::from_fn::<_, 64, _>(|bit| (word >> bit) as i32 & 1);
+        let mut numbers = dispatch!(Level::new(), _ => words.iter_padded().map(spread).collect::<Vec<_>>()).into_flattened();
+        numbers.truncate(column.len());
+        return conform(&from_values(&DataType::Int32, numbers, nulls)?, wanted);
     }
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     Ok(cast_with_options(column, wanted, &strict)?)
 }
 
-/// The same digits in a wider integer. Arrow's cast checks each value, at five times the cost.
-fn widen_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRef>> {
+/// The same digits in another integer. Arrow's cast checks each value, at five times the cost.
+fn resize_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRef>> {
     let wide: Vec<i128> = match (column.data_type(), wanted) {
         (DataType::Decimal32(p, s), DataType::Decimal128(precision, scale))
             if p <= precision && s == scale =>
@@ -43,9 +57,26 @@ fn widen_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRef
         {
             values::<i64>(column).iter().map(|&value| value.into()).collect()
         }
+        (DataType::Decimal128(p, s), DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale)) if p <= precision && s == scale => {
+            return match wanted.primitive_width() {
+                Some(4) => narrowed(column, wanted, |value| value as i32),
+                _ => narrowed(column, wanted, |value| value as i64),
+            };
+        }
         _ => return None,
     };
     Some(from_values(wanted, wide, column.nulls().cloned()))
+}
+
+/// Nothing if a value does not fit, although its precision says that it does.
+fn narrowed<T: ArrowNativeType + Into<i128>>(column: &ArrayRef, wanted: &DataType, cut: impl Fn(i128) -> T) -> Option<Result<ArrayRef>> {
+    let mut lost = 0;
+    let narrow = values::<i128>(column).iter().map(|&value| {
+        lost |= cut(value).into() ^ value;
+        cut(value)
+    });
+    let narrow = narrow.collect();
+    (lost == 0).then(|| from_values(wanted, narrow, column.nulls().cloned()))
 }
 
 /// Replaces a dictionary's codes by their values. Any other column is returned as it is.
@@ -60,6 +91,7 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
         let (data_type, nulls) = (entries.data_type(), codes.nulls().cloned());
         match data_type.primitive_width() {
             Some(4) => return from_values(data_type, gather::<u32>(values(entries), codes.values()), nulls),
+            Some(16) if data_type.is_decimal() => return from_values(data_type, gather::<i128>(values(entries), codes.values()), nulls),
             Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, DictionaryArray, UInt32Array};
 use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::datatypes::DataType::{Binary, Interval, LargeBinary, LargeUtf8, Utf8};
 use arrow::datatypes::UInt32Type;
 use fearless_simd::{Level, SimdBase, SimdMask, dispatch, mask32x16, mask64x8, u32x16, u64x8};
 
@@ -78,17 +79,18 @@ impl Filter {
             }));
         }
         let data_type = column.data_type();
+        let has_offsets = matches!(data_type, Utf8 | LargeUtf8 | Binary | LargeBinary);
         let texts = || {
             let rows: Vec<_> = self.condition.values().set_indices_u32().collect();
             spans::take(column, &rows, self.nulls(column))
         };
         match data_type.primitive_width() {
             Some(4) => from_values(data_type, self.pack_32(values(column)), self.nulls(column)),
-            Some(8) if !matches!(data_type, arrow::datatypes::DataType::Interval(_)) => {
+            Some(8) if !matches!(data_type, Interval(_)) => {
                 from_values(data_type, self.pack_64(values(column)), self.nulls(column))
             }
-            _ if crate::varying::is_bytes(data_type)
-                && let Some(texts) = texts() =>
+            // Views need no bytes copied, and Arrow copies long stretches of rows whole.
+ _ if has_offsets && 8 * self.count < 7 * column.len() && let Some(texts) = texts() =>
             {
                 Ok(texts)
             }

@@ -27,6 +27,7 @@
 compile_error!("rows and records are laid out for little-endian machines");
 
 mod aggregate;
+mod arithmetic;
 mod column;
 mod engine;
 mod error;
@@ -41,6 +42,7 @@ mod tuning;
 mod varying;
 
 pub use aggregate::{Accumulator, Function, NewAccumulator};
+pub use arithmetic::Arithmetic;
 pub use column::conform;
 pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Ranking, Reader, Step, Worker};
 pub use error::{Error, Result};

@@ -4,6 +4,8 @@ use fearless_simd::Level;
 
 use crate::Budget;
 
+const ROWS_PER_PARTITION: usize = 8192;
+
 /// The engine's sizes. The defaults are the measured best; tests shrink them to reach rare paths.
 #[derive(Clone, Debug)]
 pub struct Tuning {
@@ -21,7 +23,7 @@ pub struct Tuning {
     pub spill_bytes: usize,
     /// The most cells in an array that is indexed by dictionary codes or small integers.
     pub direct_cells: usize,
-    /// Tables of up to this many groups are merged by one thread, with no partitioning.
+    /// Tables of up to this many groups in all are merged by one thread, with no partitioning.
     pub serial_merge_groups: usize,
     /// Partitions are merged together until they hold this many bytes, so that result batches are
     /// not tiny.
@@ -44,7 +46,7 @@ impl Default for Tuning {
             sweep_bytes: 600 << 20,
             spill_bytes: 4 << 20,
             direct_cells: 1 << 20,
-            serial_merge_groups: 4096,
+            serial_merge_groups: 1 << 18,
             task_bytes: 256 << 10,
             hash_mask: u64::MAX,
             simd: Level::new(),
@@ -53,6 +55,11 @@ impl Default for Tuning {
 }
 
 impl Tuning {
+    /// These sizes, or smaller ones for an input of about so few rows. Each partition takes fresh memory.
+    pub fn for_rows(self, rows: usize) -> Self {
+        Self { partition_bits: self.partition_bits.min((rows / ROWS_PER_PARTITION).max(16).ilog2()), ..self }
+    }
+
     /// These sizes, or smaller ones if the budget must serve `tables` tables on each thread, and
     /// each row is written to `chains` chains.
     pub(crate) fn within(self, budget: &Budget, tables: usize, chains: usize) -> Self {
@@ -65,6 +72,7 @@ impl Tuning {
             direct_cells: self.direct_cells.min(share / 64),
             partition_bits: self.partition_bits.min(partitions.max(16).ilog2()),
             sweep_bytes: self.sweep_bytes.min(budget.limit() / 3 / tables),
+            serial_merge_groups: self.serial_merge_groups / budget.threads(),
             spill_bytes: self.spill_bytes.min(share / 16),
             ..self
         }

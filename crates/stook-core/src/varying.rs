@@ -46,7 +46,13 @@ pub(crate) fn encode_rows(converter: &RowConverter, columns: &[ArrayRef]) -> Res
 /// The inverse of [`to_binary`].
 pub(crate) fn from_binary(bytes: LargeBinaryArray, wanted: &DataType) -> Result<ArrayRef> {
     let column: ArrayRef = if narrowest(wanted).is_string() {
-        Arc::new(LargeStringArray::try_from_binary(bytes)?)
+        if bytes.value_data().is_ascii() {
+            let (offsets, bytes, nulls) = bytes.into_parts();
+            // SAFETY: the parts are those of a valid array, and any part of ASCII is UTF-8.
+            Arc::new(unsafe { LargeStringArray::new_unchecked(offsets, bytes, nulls) })
+        } else {
+            Arc::new(LargeStringArray::try_from_binary(bytes)?)
+        }
     } else {
         Arc::new(bytes)
     };

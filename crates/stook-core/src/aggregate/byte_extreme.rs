@@ -2,11 +2,12 @@
 
 use std::cmp::Ordering;
 
-use arrow::array::{ArrayRef, LargeBinaryArray};
-use arrow::datatypes::DataType;
+use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
+use arrow::datatypes::{DataType, UInt32Type};
 
 use super::{Accumulator, Function, creates, plain_type};
-use crate::column::conform;
+use crate::column::{conform, real_nulls};
+use crate::spans::{Span, with_spans};
 use crate::{Result, varying};
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
@@ -14,8 +15,9 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let result = Some(plain_type(argument).clone()).filter(varying::is_bytes)?;
     let (wins, layout) =
         (if name == "min" { Ordering::Less } else { Ordering::Greater }, varying::widest(&result));
-    let empty = ByteExtreme { wins, result: result.clone(), best: Vec::new(), bytes: 0 };
-    Some(Function::new(name, vec![layout.clone()], vec![layout], result, creates(move || empty.clone())))
+    let empty = ByteExtreme { wins, result: result.clone(), best: Vec::new(), prefixes: Vec::new(), bytes: 0 };
+    let function = Function::new(name, vec![layout.clone()], vec![layout], result, creates(move || empty.clone()));
+    Some(Function { reads_dictionaries: true, ..function })
 }
 
 #[derive(Clone)]
@@ -24,10 +26,27 @@ struct ByteExtreme {
     wins: Ordering,
     result: DataType,
     best: Vec<Option<Vec<u8>>>,
+    /// The first bytes of each, as a number that is higher for a better value. Most rows lose by these.
+    prefixes: Vec<u64>,
     bytes: usize,
 }
 
 impl ByteExtreme {
+    #[inline(always)]
+    fn add(&mut self, group: usize, (bytes, start, length): Span) {
+        let word = bytes[start..].first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| bytes.get(start + at).copied().unwrap_or(0)));
+        let prefix = u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * length.min(8) as u32);
+        let prefix = if self.wins == Ordering::Less { !prefix } else { prefix };
+        let (value, best) = (&bytes[start..][..length], &mut self.best[group]);
+        if prefix >= self.prefixes[group] && best.as_deref().is_none_or(|best| value.cmp(best) == self.wins) {
+            let best = best.get_or_insert_default();
+            self.bytes -= best.capacity();
+            value.clone_into(best);
+            self.bytes += best.capacity();
+            self.prefixes[group] = prefix;
+        }
+    }
+
     fn column(&self) -> Result<ArrayRef> {
         varying::from_binary(self.best.iter().collect::<LargeBinaryArray>(), &varying::widest(&self.result))
     }
@@ -36,20 +55,19 @@ impl ByteExtreme {
 impl Accumulator for ByteExtreme {
     fn resize(&mut self, groups: usize) {
         self.best.resize(groups, None);
+        self.prefixes.resize(groups, 0);
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        for (value, &group) in varying::to_binary(&arguments[0])?.iter().zip(groups) {
-            let best = &mut self.best[group as usize];
-            if let Some(value) = value
-                && best.as_deref().is_none_or(|best| value.cmp(best) == self.wins)
-            {
-                let best = best.get_or_insert_default();
-                self.bytes -= best.capacity();
-                value.clone_into(best);
-                self.bytes += best.capacity();
+        let (nulls, dictionary) = (real_nulls(&arguments[0]), arguments[0].as_dictionary_opt::<UInt32Type>());
+        let (values, codes) = dictionary.map_or((&arguments[0], None), |it| (it.values(), Some(&it.keys().values()[..])));
+        with_spans!(values, span => {
+            for (row, &group) in groups.iter().enumerate() {
+                if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+                    self.add(group as usize, span(codes.map_or(row, |codes| codes[row] as usize)));
+                }
             }
-        }
+        });
         Ok(())
     }
 
@@ -67,10 +85,11 @@ impl Accumulator for ByteExtreme {
 
     fn clear(&mut self) {
         self.best.clear();
+        self.prefixes.clear();
         self.bytes = 0;
     }
 
     fn used_bytes(&self) -> usize {
-        size_of_val(&self.best[..]) + self.bytes
+        size_of_val(&self.best[..]) + size_of_val(&self.prefixes[..]) + self.bytes
     }
 }

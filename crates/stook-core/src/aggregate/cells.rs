@@ -1,6 +1,6 @@
 //! Lifts a state of a few plain words, and scalar functions of it, to an accumulator.
 
-use arrow::array::{Array, ArrayRef};
+use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytemuck::Pod;
@@ -40,10 +40,17 @@ impl<C: Cell> Accumulator for Cells<C> {
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let (first, last) = (&arguments[0], &arguments[arguments.len() - 1]);
         let (cells, firsts, lasts) = (&mut self.cells[..], values(first), values(last));
-        let add = |row: usize| cells[groups[row] as usize].add(firsts[row], lasts[row]);
         match NullBuffer::union(real_nulls(first).as_ref(), real_nulls(last).as_ref()) {
-            None => (0..first.len()).for_each(add),
-            Some(nulls) => nulls.valid_indices().for_each(add),
+            None => {
+                for ((&group, &first), &last) in groups.iter().zip(firsts).zip(lasts) {
+                    cells[group as usize].add(first, last);
+                }
+            }
+            Some(nulls) => {
+                for row in nulls.valid_indices() {
+                    cells[groups[row] as usize].add(firsts[row], lasts[row]);
+                }
+            }
         }
         Ok(())
     }

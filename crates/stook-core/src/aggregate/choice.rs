@@ -7,6 +7,7 @@ use arrow::datatypes::DataType;
 
 use super::gathered::{self, OfLists};
 use super::lists::{Lists, sort_keys};
+use super::screened::screened;
 use super::{Function, plain_type, stored_type};
 use crate::column::real_nulls;
 use crate::{Result, conform};
@@ -41,12 +42,12 @@ pub(super) fn choice(
         "arg_min_null" | "arg_max_null" => 1..2,
         _ => 0..0,
     };
-    gathered::function(
-        name,
-        arguments,
-        result.clone(),
-        Choice { order, takes_last: name == "last", not_null, result },
-    )
+    let (takes_last, by_one) = (name == "last", order.first().filter(|_| order.len() == 1).map(|it| it.descending));
+    let function = gathered::function(name, arguments, result.clone(), Choice { order, takes_last, not_null, result });
+    match by_one.filter(|_| !takes_last) {
+        Some(descending) => screened(function, descending),
+        None => function,
+    }
 }
 
 #[derive(Clone)]

@@ -23,6 +23,7 @@ impl Function {
             state: lists::state_types(&self.arguments),
             family: None,
             grows: true,
+            reads_dictionaries: false,
             of_distinct: Some(Arc::new(OfDistinct { function: inner.clone(), counts: false })),
             accumulator: Arc::new(move || Ok(Box::new(Distinct::new(&inner)?))),
             ..self

@@ -9,7 +9,7 @@ use arrow::compute::{SortOptions, concat};
 use arrow::datatypes::{DataType, Field};
 use arrow::row::{RowConverter, Rows, SortField};
 
-use crate::column::{conform, take_all};
+use crate::column::{conform, from_values, take_all, values};
 use crate::{Error, Result, Spool, comparable};
 
 /// A NULL inside a list or a struct is greater than any value.
@@ -87,6 +87,16 @@ pub(super) fn list_column(items: &ArrayRef, lengths: &[usize], data_type: &DataT
     )?))
 }
 
+/// The items of each group in turn, given where those start.
+fn arranged<T: Copy + Default>(items: impl Iterator<Item = T>, groups: &[u32], starts: &[i64]) -> Vec<T> {
+    let (mut next, mut arranged) = (starts.to_vec(), vec![T::default(); groups.len()]);
+    for (&group, item) in groups.iter().zip(items) {
+        arranged[next[group as usize] as usize] = item;
+        next[group as usize] += 1;
+    }
+    arranged
+}
+
 impl Lists {
     pub fn of_one_group(columns: Vec<ArrayRef>) -> Self {
         Self { offsets: OffsetBuffer::from_lengths([columns[0].len()]), columns }
@@ -107,12 +117,13 @@ impl Lists {
         let mut lengths = vec![0; groups];
         row_groups.iter().for_each(|&group| lengths[group as usize] += 1);
         let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
-        let (mut next, mut order) = (offsets.to_vec(), vec![0; row_groups.len()]);
-        for (row, &group) in row_groups.iter().enumerate() {
-            order[next[group as usize] as usize] = row as u32;
-            next[group as usize] += 1;
-        }
-        Ok(Self { offsets, columns: take_all(columns, &order)? })
+        let columns = match columns {
+            [only] if only.data_type().primitive_width() == Some(8) && only.data_type().is_numeric() && only.null_count() == 0 => {
+                vec![from_values(only.data_type(), arranged(values::<u64>(only).iter().copied(), row_groups, &offsets), None)?]
+            }
+            _ => take_all(columns, &arranged(0.., row_groups, &offsets))?,
+        };
+        Ok(Self { offsets, columns })
     }
 
     /// The rows of each group.

@@ -23,6 +23,7 @@ mod mode;
 mod moments;
 mod ordered;
 mod quantile;
+mod screened;
 mod select;
 mod set;
 mod sketched;
@@ -138,6 +139,8 @@ pub struct Function {
     /// Makes its accumulator.
     pub accumulator: NewAccumulator,
     pub(crate) of_distinct: Option<Arc<OfDistinct>>,
+    /// Whether its accumulator takes text and binary as dictionaries too, which saves copying each row's.
+    pub(crate) reads_dictionaries: bool,
 }
 
 /// A function that gives the same result from each group's distinct arguments.
@@ -171,6 +174,7 @@ impl Function {
             grows: false,
             accumulator,
             of_distinct: None,
+            reads_dictionaries: false,
         }
     }
 

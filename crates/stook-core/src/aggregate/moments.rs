@@ -26,7 +26,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
 }
 
 #[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
+#[repr(C, align(64))]
 struct Moments {
     count: u64,
     origin: [f64; 2],
@@ -47,6 +47,16 @@ impl Moments {
         Self { origin, ..self }
     }
 
+    /// Comes before a row, while the count is zero or a power of two.
+    #[inline(never)]
+    fn move_origin(&mut self, x: f64, y: f64) {
+        match self.count {
+            0 => self.origin = [x, y],
+            16.. => *self = self.centred(),
+            _ => {}
+        }
+    }
+
     fn centred(self) -> Self {
         self.from([0, 1].map(|axis| self.origin[axis] + self.sums[axis] / self.count as f64))
     }
@@ -58,17 +68,15 @@ impl Cell for Moments {
 
     #[inline(always)]
     fn add(&mut self, x: f64, y: f64) {
-        if self.count == 0 {
-            self.origin = [x, y];
+        if self.count & self.count.wrapping_sub(1) == 0 {
+            std::hint::cold_path();
+            self.move_origin(x, y);
         }
         let (x, y) = (x - self.origin[0], y - self.origin[1]);
         self.count += 1;
         self.sums = [self.sums[0] + x, self.sums[1] + y];
         self.squares = [self.squares[0] + x * x, self.squares[1] + y * y];
         self.products += x * y;
-        if self.count >= 16 && self.count & (self.count - 1) == 0 {
-            *self = self.centred();
-        }
     }
 
     fn merge(&mut self, other: &Self) {

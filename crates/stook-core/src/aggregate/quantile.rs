@@ -59,10 +59,12 @@ impl OfLists for Quantiles {
         let groups = lists.ranges().filter(|rows| !rows.is_empty());
         let items = if let Some(layout) = &self.ranked {
             let (mut ranks, mut pairs, mut shares) =
-                (values::<i64>(&to_ranks(&lists.columns[0])).to_vec(), vec![], vec![]);
+                (vec![], vec![], vec![]);
+            let all = to_ranks(&lists.columns[0]);
             for rows in groups {
+                values::<i64>(&all)[rows.clone()].clone_into(&mut ranks);
                 for (position, share) in self.places(rows.len()) {
-                    let (_, &mut low, above) = ranks[rows.clone()].select_nth_unstable(position);
+                    let (_, &mut low, above) = ranks.select_nth_unstable(position);
                     pairs.extend([
                         low,
                         if share > 0.0 { above.iter().copied().min().unwrap_or(low) } else { low },

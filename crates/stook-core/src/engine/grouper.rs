@@ -326,6 +326,11 @@ impl Grouper {
         self.partitioner.as_ref().map_or(0, Partitioner::bytes)
     }
 
+    /// Passes on its metrics so far.
+    pub fn report(&mut self) {
+        self.shared.report(std::mem::take(&mut self.metrics));
+    }
+
     /// Adds the groups of another table.
     pub fn absorb(&mut self, other: &mut Self) -> Result<()> {
         let state = other.take_state()?;
@@ -395,6 +400,6 @@ fn for_each_chunk(
 
 impl Drop for Grouper {
     fn drop(&mut self) {
-        self.shared.report(self.metrics);
+        self.report();
     }
 }

@@ -40,14 +40,21 @@ enum Task {
 
 impl Merge {
     pub(super) fn new(shared: &Arc<Shared>, partials: Vec<Partial>) -> Result<Self> {
-        let mut small = Box::new(Grouper::new(shared, Some(Radix::first(&shared.tuning)))?);
+        let mut tables = worker::finish_all(shared, partials)?;
+        tables.sort_by_key(|it| it.table().len());
+        // The largest takes in the others.
+        let mut small = match tables.pop().filter(|it| !it.table().groups().is_empty()) {
+            Some(largest) => largest,
+            None => Box::new(Grouper::new(shared, Some(Radix::first(&shared.tuning)))?),
+        };
         if shared.key_columns.is_empty() {
             // With no key there is one group even if there is no row.
             small.add_null_group();
         }
-        for mut table in worker::finish_all(shared, partials)? {
+        for mut table in tables {
             small.absorb(&mut table)?;
         }
+        small.report();
         if shared.exchange.is_empty() && !small.has_partitioned() {
             return Ok(Self {
                 shared: Arc::clone(shared),

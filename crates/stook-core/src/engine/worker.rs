@@ -77,7 +77,10 @@ impl Worker {
             let slice = |column: usize| batch.column(column).slice(start, rows);
             let key = |(index, &column): (usize, &usize)| slice(if stream == 0 { column } else { index });
             let keys: Vec<_> = shared.key_columns.iter().enumerate().map(key).collect();
-            let values = value_columns.iter().map(|(column, layout)| conform(&slice(*column), layout));
+            let values = value_columns.iter().enumerate().map(|(argument, (column, layout))| match content {
+                Content::State => conform(&slice(*column), layout),
+                Content::Arguments(stream) => shared.set.readable(stream, argument, slice(*column)),
+            });
             self.grouper.add_columns(&keys, rows, content, &values.collect::<Result<Vec<_>>>()?)?;
 
             self.unreported_rows += rows;

@@ -6,8 +6,8 @@
 //!
 //! A length is one byte, unless that is `NULL`, or `LONG` and followed by the length in eight.
 
-use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, LargeBinaryArray};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, LargeBinaryArray, NullBufferBuilder};
+use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, DataType, UInt32Type};
 
 use crate::column::{for_each_null, gather, real_nulls};
@@ -126,23 +126,32 @@ pub(super) fn decode(
         fixed = layout.unpack(&packed[..rows * width], width)?;
     }
     let next_column = |_| {
-        let nulls = NullBuffer::from_iter(places.iter().map(|&at| bytes[at] != NULL));
-        let span = |at: &mut usize| {
-            let span = match bytes[*at] {
-                NULL => [*at + 1, 0],
-                LONG => {
-                    [*at + 9, u64::from_le_bytes(*bytes[*at + 1..].first_chunk().expect("a length")) as usize]
+        let (mut offsets, mut end, mut nulls) = (vec![0_i64; rows + 1], 0, NullBufferBuilder::new(rows));
+        for (row, (at, offset)) in places.iter_mut().zip(&mut offsets[1..]).enumerate() {
+            let mut length = usize::from(bytes[*at]);
+            *at += 1;
+            if length >= usize::from(NULL) {
+                std::hint::cold_path();
+                if length == usize::from(NULL) {
+                    nulls.append_n_non_nulls(row - nulls.len());
+                    nulls.append_null();
+                    length = 0;
+                } else {
+                    length = u64::from_le_bytes(*bytes[*at..].first_chunk().expect("a length")) as usize;
+                    *at += 8;
                 }
-                length => [*at + 1, length.into()],
-            };
-            *at = span[0] + span[1];
-            span
-        };
-        let spans: Vec<Span> = places.iter_mut().map(span).collect();
-        let offsets = OffsetBuffer::<i64>::from_lengths(spans.iter().map(|span| span[1]));
-        let mut values = vec![0; offsets[rows] as usize];
-        spans.iter().zip(offsets.iter()).for_each(|(&span, &at)| copy(bytes, span, &mut values, at as usize));
-        LargeBinaryArray::new(offsets, values.into(), Some(nulls).filter(|it| it.null_count() > 0))
+            }
+            end += length;
+            *offset = end as i64;
+        }
+        nulls.append_n_non_nulls(rows - nulls.len());
+        let mut values = vec![0; end + BLOCK];
+        for (at, (&start, &end)) in places.iter_mut().zip(offsets.iter().zip(&offsets[1..])) {
+            copy(bytes, [*at, (end - start) as usize], &mut values, start as usize);
+            *at += (end - start) as usize;
+        }
+        values.truncate(end);
+        LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), values.into(), nulls.finish())
     };
     Ok((fixed, (0..count).map(next_column).collect()))
 }

@@ -39,6 +39,10 @@ impl Budget {
         self.limit / self.threads
     }
 
+    pub(crate) fn threads(&self) -> NonZeroUsize {
+        self.threads
+    }
+
     /// The bytes of all claims.
     pub fn used(&self) -> usize {
         self.used.load(Relaxed)

@@ -52,7 +52,7 @@ impl GroupByExec {
             .with_scheduling_type(SchedulingType::Cooperative)
             .with_evaluation_type(EvaluationType::Eager);
         Ok(Self {
-            aggregation: job.start()?,
+            aggregation: job.start(&input)?,
             job,
             input,
             properties: Arc::new(properties),
@@ -133,7 +133,7 @@ impl ExecutionPlan for GroupByExec {
         let metric = || MetricBuilder::new(&self.metrics);
         let job = Arc::clone(&self.job);
         let (aggregation, phase1) = self.phase1.join(partition, |round| {
-            let aggregation = if round == 0 { self.aggregation.clone() } else { job.start()? };
+            let aggregation = if round == 0 { self.aggregation.clone() } else { job.start(&self.input)? };
             context.session_config().get_extension::<Control>().inspect(|control| control.add(&aggregation));
             let time = metric().subset_time("phase1_time", partition);
             let consume =

@@ -3,15 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Schema, SchemaRef, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
+use stook_core::Arithmetic;
 
 use crate::batch;
+use crate::error::external;
 
 /// An expression, for one thread.
 #[derive(Clone, Debug)]
@@ -20,6 +22,8 @@ pub(super) struct Formula {
     pub inputs: Vec<usize>,
     /// Over those columns alone. Absent if it is just its one column.
     expr: Option<Arc<dyn PhysicalExpr>>,
+    /// A quicker way to the same result, and its layout.
+    arithmetic: Option<(Arithmetic, DataType)>,
     schema: SchemaRef,
     /// Whether each value of its one column always gives the same result.
     is_lookup: bool,
@@ -41,9 +45,11 @@ impl Formula {
                 None => Transformed::no(expr),
             })
         })?;
+        let schema = Arc::new(schema.project(&inputs)?);
         Ok(Self {
+            arithmetic: super::arithmetic::of(&renumbered.data, &schema),
             expr: (!expr.is::<Column>()).then_some(renumbered.data),
-            schema: Arc::new(schema.project(&inputs)?),
+            schema,
             is_lookup: inputs.len() == 1 && !is_volatile(expr),
             last: None,
             inputs,
@@ -69,6 +75,9 @@ impl Formula {
 
     fn for_rows(&self, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let Some(expr) = &self.expr else { return Ok(Arc::clone(&inputs[0])) };
+        if let Some(result) = self.arithmetic.as_ref().and_then(|(it, layout)| it.evaluate(inputs, layout)) {
+            return result.map_err(external);
+        }
         expr.evaluate(&batch::conformed(inputs, rows, &self.schema)?)?.into_array(rows)
     }
 

@@ -1,6 +1,7 @@
 //! ROLLUP, CUBE and GROUPING SETS, as one aggregation with one more key.
 //!
-//! Each batch is consumed once for each set, with NULL for the keys that the set leaves out. The
+//! Each batch, of rows or of the finest groups, is consumed once for each set, with NULL for the keys
+//! that the set leaves out. The
 //! extra key names the set, and keeps those NULLs apart from the data's own.
 
 use arrow::array::{ArrayRef, new_null_array};
@@ -58,6 +59,11 @@ impl GroupingSets {
         seen.push(set.id.to_array_of_size(rows)?);
         seen.extend_from_slice(columns.get(self.key_types.len()..).unwrap_or_default());
         Ok(seen)
+    }
+
+    /// Whether one of several sets has all keys, so that the others have no more groups than it.
+    pub fn has_finest(&self) -> bool {
+        self.sets.len() > 1 && !self.key_types.is_empty() && self.sets.iter().any(|set| !set.left_out.contains(&true))
     }
 
     /// The keys of each set that has a row even when the input has none.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow::datatypes::{FieldRef, Schema};
+use arrow::datatypes::{DataType, FieldRef, Schema};
 use datafusion::error::Result;
 use datafusion::physical_plan::aggregates::AggregateExec;
 use datafusion::physical_plan::{ExecutionPlan, PhysicalExpr};
@@ -55,6 +55,12 @@ impl Job {
             keys: (0..key_fields.len()).collect(),
             aggregates,
         };
+        // A key's spelling, as of an interval, would be state too, and so reach the sets that leave it out.
+        let rolls_up = step == Step::Single
+            && sets.as_ref().is_some_and(GroupingSets::has_finest)
+            && group_by.aggregates.iter().all(|it| !it.function.grows)
+            && !key_fields.iter().any(|key| matches!(key.data_type(), DataType::Interval(_)));
+        let finest = rolls_up.then(|| GroupBy { keys: (0..key_fields.len() - 1).collect(), ..group_by.clone() });
         let results = first.aggr_expr().iter().map(|call| call.field());
         let schema = match step {
             Step::Partial => {
@@ -70,6 +76,7 @@ impl Job {
                 pipeline,
                 sets,
                 group_by,
+                finest,
                 step,
                 engine: engine.clone(),
                 schema,

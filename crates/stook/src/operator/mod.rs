@@ -1,7 +1,9 @@
 //! Our aggregation as a DataFusion operator.
 
 mod adapter;
+mod arithmetic;
 mod exec;
+mod feeder;
 mod formula;
 mod grouping_sets;
 mod job;

@@ -10,10 +10,11 @@ use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt};
-use stook_core::{Aggregation, GroupBy, Merge, Partial, Ranking, Step, Worker};
+use futures::StreamExt;
+use stook_core::{Aggregation, GroupBy, Merge, Ranking, Step};
 
 use super::Engine;
+use super::feeder::Feeder;
 use super::grouping_sets::GroupingSets;
 use super::pipeline::Pipeline;
 use crate::batch;
@@ -26,6 +27,8 @@ pub(super) struct Job {
     pub pipeline: Pipeline,
     pub sets: Option<GroupingSets>,
     pub group_by: GroupBy,
+    /// Present if the grouping sets are rolled up from the state of this, and `group_by` merges that.
+    pub finest: Option<GroupBy>,
     pub step: Step,
     pub engine: Engine,
     pub schema: SchemaRef,
@@ -47,50 +50,14 @@ pub(super) fn source(
     })
 }
 
-/// One thread's part of phase 1.
-pub(super) struct Feeder {
-    job: Arc<Job>,
-    source: Batches,
-    pipeline: Pipeline,
-    time: Time,
-    pub worker: Worker,
-    pub has_had_rows: bool,
-}
-
-impl Feeder {
-    pub fn new(job: &Arc<Job>, aggregation: &Aggregation, source: Batches, time: &Time) -> Result<Self> {
-        let (worker, pipeline) = (aggregation.worker().map_err(external)?, job.pipeline.clone());
-        Ok(Self { job: Arc::clone(job), source, pipeline, time: time.clone(), worker, has_had_rows: false })
-    }
-
-    /// Consumes the next batch. Returns false if there is none.
-    pub async fn feed(&mut self) -> Result<bool> {
-        let Some(batch) = self.source.try_next().await? else { return Ok(false) };
-        // Lets the task be cancelled, although a scan never waits.
-        tokio::task::consume_budget().await;
-        let _timer = self.time.timer();
-        let (columns, rows) = self.pipeline.run(batch)?;
-        self.has_had_rows |= rows > 0;
-        let mut consume =
-            |columns: &[_]| self.worker.consume(&batch::loose(columns, rows)?).map_err(external);
-        match &self.job.sets {
-            _ if rows == 0 => {}
-            None => consume(&columns)?,
-            Some(all) => all.sets.iter().try_for_each(|set| consume(&all.columns(set, &columns, rows)?))?,
-        }
-        Ok(true)
-    }
-
-    pub fn finish(self) -> Result<Partial> {
-        let _timer = self.time.timer();
-        self.worker.finish().map_err(external)
-    }
-}
-
 impl Job {
-    pub fn start(&self) -> Result<Aggregation> {
-        let Engine { budget, tuning } = &self.engine;
-        self.group_by.start_within(budget, self.step, tuning.clone()).map_err(external)
+    pub fn start(&self, input: &Arc<dyn ExecutionPlan>) -> Result<Aggregation> {
+        let rows = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows);
+        let rows = rows.map(|rows| rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
+        let tuning = self.engine.tuning.clone().for_rows(rows.unwrap_or(usize::MAX));
+        let aggregation = self.group_by.start_within(&self.engine.budget, if self.finest.is_some() { Step::Final } else { self.step }, tuning).map_err(external)?;
+        rows.inspect(|&rows| aggregation.expect_rows(rows));
+        Ok(aggregation)
     }
 
     /// A lone text key is grouped as bytes, and its UTF-8 checked once for each group, not each row.
@@ -119,9 +86,6 @@ impl Job {
         context: Arc<TaskContext>,
         time: Time,
     ) -> Result<Merge> {
-        if let Some(rows) = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows) {
-            aggregation.expect_rows(rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
-        }
         self.ranking.get().inspect(|&&ranking| aggregation.rank_by(ranking));
         let mut tasks = JoinSet::new();
         for partition in 0..input.output_partitioning().partition_count() {

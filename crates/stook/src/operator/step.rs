@@ -21,7 +21,8 @@ use stook_core::{Aggregation, Ranking, Step};
 
 use super::Engine;
 use super::exec::with_counts;
-use super::run::{self, Feeder, Job};
+use super::feeder::Feeder;
+use super::run::{self, Job};
 use crate::error::external;
 
 /// What an executor must know to run one step of an aggregation.
@@ -125,7 +126,7 @@ impl ExecutionPlan for StepExec {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (job, aggregation) = (Arc::clone(&self.job), self.job.start()?);
+        let (job, aggregation) = (Arc::clone(&self.job), self.job.start(&self.source)?);
         job.ranking.get().inspect(|&&ranking| aggregation.rank_by(ranking));
         self.runs.lock().unwrap_or_else(PoisonError::into_inner).push(aggregation.clone());
         let metric = || MetricBuilder::new(&self.metrics);

@@ -163,8 +163,8 @@ impl ChunkDecoder {
         if !self.is_snappy || bytes.is_empty() {
             return Ok(bytes);
         }
-        // The last page's buffer is free by now, is in cache, and needs no clearing.
-        let mut output = std::mem::take(&mut self.decompressed).into();
+        // The last page's buffer is mostly free by now, is in cache, and needs no clearing.
+        let mut output = std::mem::take(&mut self.decompressed).try_into_mut().map_or(Vec::new(), Vec::from);
         snappy::decompress(&bytes, &mut output, self.simd).ok_or("a page's Snappy data is damaged")?;
         self.decompressed = output.into();
         Ok(self.decompressed.clone())
