@@ -3,6 +3,7 @@
 import datetime as dt
 import gzip
 import json
+import random
 from decimal import Decimal
 
 import pyarrow as pa
@@ -128,3 +129,55 @@ def test_keys_of_json_match_in_any_case_in_one_file_as_in_two(tmp_path):
         assert rows(query(f"SELECT sum(id) FROM '{tmp_path / folder}'")) == [(3,)]
     (tmp_path / "both.jsonl").write_text('{"e":1,"E":2}\n{"E":4}')
     assert rows(query(f"FROM '{tmp_path}/both.jsonl'")) == [(1, 2), (None, 4)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_json_lines_that_are_alike_give_what_others_do(seed, tmp_path):
+    rng = random.Random(seed)
+    kinds = [
+        ["1", "-7", "0", "9007199254740993", "-9223372036854775808"],
+        ["1", "2.5", "-0", "1e3", "-0.125", "123456789012345678.5"],
+        ["true", "false"],
+        ['"a"', '""', '"ø,}"', r'"\"\u00e9\\"', '"null"'],
+        ['"2024-02-29"', '"2024-03-01"'],
+        ['"2024-02-29 10:00:00"', '"2024-03-01"'],
+        ['"2024-02-29T10:00:00+02:00"', '"2024-02-29T10:00:00Z"'],
+        ["1", '"x"', "true", "2.50"],
+        ["18446744073709551615", "1"],
+        [],
+    ]
+    comma, colon, end = rng.choice([(",", ":", "\n"), (", ", ": ", "\r\n")])
+    lines = [
+        "{"
+        + comma.join(f'"c{index}"{colon}{rng.choice([*it, "null"])}' for index, it in enumerate(kinds))
+        + "}"
+        for _ in range(300)
+    ]
+    (tmp_path / "alike.jsonl").write_text(end.join(lines))
+    (tmp_path / "unlike.jsonl").write_text(end.join([" " + lines[0], *lines[1:]]))
+    for columns in ("*", "c0, c1, c2, c3, c4, c5, c6, c7"):
+        alike, unlike = (
+            query(f"SELECT {columns} FROM '{tmp_path}/{it}.jsonl'") for it in ("alike", "unlike")
+        )
+        assert alike == unlike and len(alike) == len(lines)
+    for bad in ("01", "1.", "tru", '"\\x"', "", "+1"):
+        (tmp_path / "bad.jsonl").write_text(
+            f'{{"a":1.5,"b":"x"}}\n{{"a":1,"b":"x"}}\n{{"a":{bad},"b":"x"}}\n'
+        )
+        assert "line 3" in fails(f"SELECT b FROM '{tmp_path}/bad.jsonl'")
+
+
+@pytest.mark.parametrize("new", [pa.ipc.new_file, pa.ipc.new_stream])
+def test_a_damaged_arrow_file_takes_no_more_memory_than_its_bytes(new, tmp_path):
+    table, path = (
+        pa.table({"k": pa.array(["a", "b"] * 500).dictionary_encode(), "v": range(1000)}),
+        tmp_path / "t.arrow",
+    )
+    with new(path, table.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+        writer.write(table)
+    sql, whole = f"SELECT k, sum(v) FROM '{path}' GROUP BY k ORDER BY k", path.read_bytes()
+    assert rows(query(sql)) == [("a", 249500), ("b", 250000)]
+    path.write_bytes(whole.replace((8000).to_bytes(8, "little"), (2**40).to_bytes(8, "little")))
+    assert "declares a size above the memory limit" in fails(sql)
+    path.write_bytes(whole[:-600])
+    assert "not a whole Arrow file" in fails(sql)

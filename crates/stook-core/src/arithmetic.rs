@@ -36,15 +36,20 @@ impl Arithmetic {
     pub fn evaluate(&self, columns: &[ArrayRef], layout: &DataType) -> Option<Result<ArrayRef>> {
         let mut read = vec![None; columns.len()];
         self.read(columns, &mut read)?;
-        let nulls = columns.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        let nulls =
+            columns.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
         Some(from_values(layout, self.numbers(&read, Level::new())?.0.into_owned(), nulls))
     }
 
     fn read(&self, columns: &[ArrayRef], read: &mut [Option<ArrayRef>]) -> Option<()> {
         match self {
-            Self::Column(index, layout) if read[*index].is_none() => read[*index] = Some(conform(&columns[*index], layout).ok()?),
+            Self::Column(index, layout) if read[*index].is_none() => {
+                read[*index] = Some(conform(&columns[*index], layout).ok()?)
+            }
             Self::Column(..) | Self::Constant(_) => {}
-            Self::Add(both, _) | Self::Subtract(both, _) | Self::Multiply(both, _) => both.iter().try_for_each(|it| it.read(columns, read))?,
+            Self::Add(both, _) | Self::Subtract(both, _) | Self::Multiply(both, _) => {
+                both.iter().try_for_each(|it| it.read(columns, read))?
+            }
         }
         Some(())
     }
@@ -60,7 +65,11 @@ impl Arithmetic {
             Self::Add(both, most) | Self::Subtract(both, most) | Self::Multiply(both, most) => (both, most),
         };
         let (left, right) = (both[0].numbers(columns, simd)?, both[1].numbers(columns, simd)?);
-        let bound = if matches!(self, Self::Multiply(..)) { left.1.checked_mul(right.1) } else { left.1.checked_add(right.1) };
+        let bound = if matches!(self, Self::Multiply(..)) {
+            left.1.checked_mul(right.1)
+        } else {
+            left.1.checked_add(right.1)
+        };
         let bound = bound.filter(|bound| bound <= most)?;
         let numbers = match self {
             Self::Add(..) => combined(left, right, simd, i64::wrapping_add),

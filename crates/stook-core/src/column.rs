@@ -33,10 +33,13 @@ pub fn conform(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     if let Some(resized) = resize_decimal(column, wanted) {
         return resized;
     }
-    if let Some(truths) = column.as_boolean_opt().filter(|_| matches!(wanted, DataType::Int32 | DataType::Int64)) {
+    if let Some(truths) =
+        column.as_boolean_opt().filter(|_| matches!(wanted, DataType::Int32 | DataType::Int64))
+    {
         let (words, nulls) = (truths.values().bit_chunks(), truths.nulls().cloned());
         let spread = |word: u64| std::array::from_fn::<_, 64, _>(|bit| (word >> bit) as i32 & 1);
-        let mut numbers = dispatch!(Level::new(), _ => words.iter_padded().map(spread).collect::<Vec<_>>()).into_flattened();
+        let mut numbers = dispatch!(Level::new(), _ => words.iter_padded().map(spread).collect::<Vec<_>>())
+            .into_flattened();
         numbers.truncate(column.len());
         return conform(&from_values(&DataType::Int32, numbers, nulls)?, wanted);
     }
@@ -57,7 +60,10 @@ fn resize_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRe
         {
             values::<i64>(column).iter().map(|&value| value.into()).collect()
         }
-        (DataType::Decimal128(p, s), DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale)) if p <= precision && s == scale => {
+        (
+            DataType::Decimal128(p, s),
+            DataType::Decimal32(precision, scale) | DataType::Decimal64(precision, scale),
+        ) if p <= precision && s == scale => {
             return match wanted.primitive_width() {
                 Some(4) => narrowed(column, wanted, |value| value as i32),
                 _ => narrowed(column, wanted, |value| value as i64),
@@ -69,7 +75,11 @@ fn resize_decimal(column: &ArrayRef, wanted: &DataType) -> Option<Result<ArrayRe
 }
 
 /// Nothing if a value does not fit, although its precision says that it does.
-fn narrowed<T: ArrowNativeType + Into<i128>>(column: &ArrayRef, wanted: &DataType, cut: impl Fn(i128) -> T) -> Option<Result<ArrayRef>> {
+fn narrowed<T: ArrowNativeType + Into<i128>>(
+    column: &ArrayRef,
+    wanted: &DataType,
+    cut: impl Fn(i128) -> T,
+) -> Option<Result<ArrayRef>> {
     let mut lost = 0;
     let narrow = values::<i128>(column).iter().map(|&value| {
         lost |= cut(value).into() ^ value;
@@ -91,7 +101,9 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
         let (data_type, nulls) = (entries.data_type(), codes.nulls().cloned());
         match data_type.primitive_width() {
             Some(4) => return from_values(data_type, gather::<u32>(values(entries), codes.values()), nulls),
-            Some(16) if data_type.is_decimal() => return from_values(data_type, gather::<i128>(values(entries), codes.values()), nulls),
+            Some(16) if data_type.is_decimal() => {
+                return from_values(data_type, gather::<i128>(values(entries), codes.values()), nulls);
+            }
             Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }

@@ -90,7 +90,9 @@ impl Filter {
                 from_values(data_type, self.pack_64(values(column)), self.nulls(column))
             }
             // Views need no bytes copied, and Arrow copies long stretches of rows whole.
- _ if has_offsets && 8 * self.count < 7 * column.len() && let Some(texts) = texts() =>
+            _ if has_offsets
+                && 8 * self.count < 7 * column.len()
+                && let Some(texts) = texts() =>
             {
                 Ok(texts)
             }

@@ -100,7 +100,8 @@ impl Format {
     pub fn of_path(path: &Path) -> Option<Self> {
         match &*path.extension()?.to_str()?.to_lowercase() {
             // Readers look for these formats' contents at the end of the file.
-            "gz" | "zst" => Self::of_path(&path.with_extension("")).filter(|it| !matches!(it, Self::Parquet | Self::Feather | Self::Xlsx)),
+            "gz" | "zst" => Self::of_path(&path.with_extension(""))
+                .filter(|it| !matches!(it, Self::Parquet | Self::Feather | Self::Xlsx)),
             "arrow" => Some(Self::Feather),
             extension => Self::named(extension),
         }

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use arrow::buffer::Buffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef};
 use arrow::ipc::convert::fb_to_schema;
 use arrow::ipc::reader::{FileDecoder, read_footer_length};
 use arrow::ipc::{Block, Message, MessageHeader, MetadataVersion, root_as_footer, root_as_message};
@@ -79,7 +79,9 @@ impl Framed {
         let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
         let buffers = batch.filter(|it| it.compression().is_some()).and_then(|it| it.buffers());
         let body = self.1.get(self.0.metaDataLength() as usize..).unwrap_or_default();
-        let size = |buffer: &arrow::ipc::Buffer| Some(i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?).max(0) as usize);
+        let size = |buffer: &arrow::ipc::Buffer| {
+            Some(i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?).max(0) as usize)
+        };
         let sizes = buffers.iter().flatten().filter(|it| it.length() > 0).filter_map(size);
         match sizes.fold(0, usize::saturating_add) <= most {
             true => Ok(self),
@@ -98,6 +100,22 @@ fn header_of(framed: &[u8]) -> Result<Message<'_>, Cause> {
 }
 
 impl IpcFile {
+    /// Its schema, with binary for the text that need not be checked.
+    fn schema_for(&self, reading: &Reading) -> SchemaRef {
+        let unchecked = reading
+            .options()
+            .unchecked_text
+            .map(|index| &reading.wanted[index])
+            .filter(|it| it.1.data_type.is_string());
+        let field = |(position, field): (usize, &FieldRef)| match field.data_type() {
+            DataType::Utf8View if unchecked.is_some_and(|it| it.0 == position) => {
+                Arc::new(field.as_ref().clone().with_data_type(DataType::BinaryView))
+            }
+            _ => Arc::clone(field),
+        };
+        Arc::new(Schema::new(self.schema.fields.iter().enumerate().map(field).collect::<Vec<_>>()))
+    }
+
     pub fn open(handle: &Handle) -> Result<Self, Cause> {
         let mut head = Vec::new();
         handle.read_at(0, FILE_SIGNATURE.len(), &mut head)?;
@@ -107,16 +125,26 @@ impl IpcFile {
             return Self::new(header.header_as_schema(), header.version(), None);
         }
         let end = handle.len()?.saturating_sub(10);
-        let length = read_footer_length(read_range(handle, end, 10)?[..].try_into()?).map_err(|_| cut_short())? as u64;
+        let length =
+            read_footer_length(read_range(handle, end, 10)?[..].try_into()?).map_err(|_| cut_short())? as u64;
         let footer = read_range(handle, end.checked_sub(length).ok_or_else(cut_short)?, length)?;
         let footer = root_as_footer(&footer).map_err(|_| "its footer is damaged")?;
-        let blocks = [footer.dictionaries(), footer.recordBatches()].map(|it| it.iter().flatten().copied().collect());
+        let blocks =
+            [footer.dictionaries(), footer.recordBatches()].map(|it| it.iter().flatten().copied().collect());
         Self::new(footer.schema(), footer.version(), Some(blocks))
     }
 
-    fn new(schema: Option<arrow::ipc::Schema>, version: MetadataVersion, blocks: Option<[Vec<Block>; 2]>) -> Result<Self, Cause> {
+    fn new(
+        schema: Option<arrow::ipc::Schema>,
+        version: MetadataVersion,
+        blocks: Option<[Vec<Block>; 2]>,
+    ) -> Result<Self, Cause> {
         let schema = schema.filter(|it| it.endianness().equals_to_target_endianness());
-        Ok(Self { schema: Arc::new(fb_to_schema(schema.ok_or("it has no little-endian schema")?)), version, blocks })
+        Ok(Self {
+            schema: Arc::new(fb_to_schema(schema.ok_or("it has no little-endian schema")?)),
+            version,
+            blocks,
+        })
     }
 }
 
@@ -149,12 +177,14 @@ impl OpenFile for IpcFile {
     fn parts(self: Arc<Self>, handle: Handle, reading: Arc<Reading>) -> Result<Box<dyn Parts>, Cause> {
         let (step, most) = (reading.options().batch_rows, reading.surroundings().memory_limit);
         let columns = reading.wanted.iter().map(|it| it.0).collect();
-        let mut decoder = FileDecoder::new(Arc::clone(&self.schema), self.version).with_projection(columns);
+        let mut decoder = FileDecoder::new(self.schema_for(&reading), self.version).with_projection(columns);
         let Some([dictionaries, batches]) = self.blocks.clone() else {
             let mut stream = decompressed(&handle.ahead(0..u64::MAX, reading.surroundings().ahead_bytes()))?;
             Framed::next_in(&mut stream)?;
             let mut next_batch = move || {
-                while let Some(framed) = Framed::next_in(&mut stream)?.map(|it| it.within(most)).transpose()? {
+                while let Some(framed) =
+                    Framed::next_in(&mut stream)?.map(|it| it.within(most)).transpose()?
+                {
                     if header_of(&framed.1)?.header_type() != MessageHeader::DictionaryBatch {
                         return framed.decode(&decoder).map(Some);
                     }
@@ -162,7 +192,10 @@ impl OpenFile for IpcFile {
                 }
                 Ok(None)
             };
-            return Ok(in_turn(std::iter::from_fn(move || next_batch().transpose()).flat_map(move |batch| shared(batch, step))));
+            return Ok(in_turn(
+                std::iter::from_fn(move || next_batch().transpose())
+                    .flat_map(move |batch| shared(batch, step)),
+            ));
         };
         for block in dictionaries {
             decoder.read_dictionary(&block, &Framed::in_file(&handle, block)?.within(most)?.1)?;

@@ -15,8 +15,10 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let result = Some(plain_type(argument).clone()).filter(varying::is_bytes)?;
     let (wins, layout) =
         (if name == "min" { Ordering::Less } else { Ordering::Greater }, varying::widest(&result));
-    let empty = ByteExtreme { wins, result: result.clone(), best: Vec::new(), prefixes: Vec::new(), bytes: 0 };
-    let function = Function::new(name, vec![layout.clone()], vec![layout], result, creates(move || empty.clone()));
+    let empty =
+        ByteExtreme { wins, result: result.clone(), best: Vec::new(), prefixes: Vec::new(), bytes: 0 };
+    let function =
+        Function::new(name, vec![layout.clone()], vec![layout], result, creates(move || empty.clone()));
     Some(Function { reads_dictionaries: true, ..function })
 }
 
@@ -34,7 +36,10 @@ struct ByteExtreme {
 impl ByteExtreme {
     #[inline(always)]
     fn add(&mut self, group: usize, (bytes, start, length): Span) {
-        let word = bytes[start..].first_chunk().copied().unwrap_or_else(|| std::array::from_fn(|at| bytes.get(start + at).copied().unwrap_or(0)));
+        let word = bytes[start..]
+            .first_chunk()
+            .copied()
+            .unwrap_or_else(|| std::array::from_fn(|at| bytes.get(start + at).copied().unwrap_or(0)));
         let prefix = u64::from_be_bytes(word) & !u64::MAX.unbounded_shr(8 * length.min(8) as u32);
         let prefix = if self.wins == Ordering::Less { !prefix } else { prefix };
         let (value, best) = (&bytes[start..][..length], &mut self.best[group]);
@@ -60,7 +65,8 @@ impl Accumulator for ByteExtreme {
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let (nulls, dictionary) = (real_nulls(&arguments[0]), arguments[0].as_dictionary_opt::<UInt32Type>());
-        let (values, codes) = dictionary.map_or((&arguments[0], None), |it| (it.values(), Some(&it.keys().values()[..])));
+        let (values, codes) =
+            dictionary.map_or((&arguments[0], None), |it| (it.values(), Some(&it.keys().values()[..])));
         with_spans!(values, span => {
             for (row, &group) in groups.iter().enumerate() {
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {

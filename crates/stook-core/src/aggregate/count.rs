@@ -12,7 +12,10 @@ use crate::column::real_nulls;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let (state, layouts) = (vec![DataType::Int64], arguments.iter().map(stored_type).collect());
-    (name == "count").then(|| Function { reads_dictionaries: true, ..Function::new(name, state, layouts, DataType::Int64, creates(Count::default)) })
+    (name == "count").then(|| Function {
+        reads_dictionaries: true,
+        ..Function::new(name, state, layouts, DataType::Int64, creates(Count::default))
+    })
 }
 
 #[derive(Default)]

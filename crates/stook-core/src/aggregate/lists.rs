@@ -118,8 +118,16 @@ impl Lists {
         row_groups.iter().for_each(|&group| lengths[group as usize] += 1);
         let offsets = OffsetBuffer::<i64>::from_lengths(lengths);
         let columns = match columns {
-            [only] if only.data_type().primitive_width() == Some(8) && only.data_type().is_numeric() && only.null_count() == 0 => {
-                vec![from_values(only.data_type(), arranged(values::<u64>(only).iter().copied(), row_groups, &offsets), None)?]
+            [only]
+                if only.data_type().primitive_width() == Some(8)
+                    && only.data_type().is_numeric()
+                    && only.null_count() == 0 =>
+            {
+                vec![from_values(
+                    only.data_type(),
+                    arranged(values::<u64>(only).iter().copied(), row_groups, &offsets),
+                    None,
+                )?]
             }
             _ => take_all(columns, &arranged(0.., row_groups, &offsets))?,
         };

@@ -58,8 +58,7 @@ impl OfLists for Quantiles {
     fn result(&self, lists: &Lists) -> Result<ArrayRef> {
         let groups = lists.ranges().filter(|rows| !rows.is_empty());
         let items = if let Some(layout) = &self.ranked {
-            let (mut ranks, mut pairs, mut shares) =
-                (vec![], vec![], vec![]);
+            let (mut ranks, mut pairs, mut shares) = (vec![], vec![], vec![]);
             let all = to_ranks(&lists.columns[0]);
             for rows in groups {
                 values::<i64>(&all)[rows.clone()].clone_into(&mut ranks);

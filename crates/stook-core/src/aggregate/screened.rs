@@ -38,7 +38,9 @@ impl Accumulator for Screened {
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         // As in the choice itself, -0.0 is 0.0.
         let keys = to_ranks(&crate::comparable(&conform(&arguments[arguments.len() - 1], &self.ranked)?)?);
-        let nulls = arguments.iter().fold(None, |all, it| arrow::buffer::NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        let nulls = arguments
+            .iter()
+            .fold(None, |all, it| arrow::buffer::NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
         let mut rows = Vec::new();
         for (row, (&group, &key)) in groups.iter().zip(values::<i64>(&keys)).enumerate() {
             let (best, rank) = (&mut self.best[group as usize], key ^ self.flip);
@@ -53,7 +55,10 @@ impl Accumulator for Screened {
         }
         let kept = take_all(arguments, &rows)?;
         let kept = kept.iter().zip(&self.layouts).map(|(column, layout)| conform(column, layout));
-        self.inner.update(&kept.collect::<Result<Vec<_>>>()?, &rows.iter().map(|&row| groups[row as usize]).collect::<Vec<_>>())
+        self.inner.update(
+            &kept.collect::<Result<Vec<_>>>()?,
+            &rows.iter().map(|&row| groups[row as usize]).collect::<Vec<_>>(),
+        )
     }
 
     fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {

@@ -63,9 +63,15 @@ impl AccumulatorSet {
     /// An argument in the layout that its accumulators read, which for some is a dictionary.
     pub fn readable(&self, stream: usize, argument: usize, column: ArrayRef) -> Result<ArrayRef> {
         let layout = &self.arguments[stream][argument].1;
-        let mut readers = self.members.iter().filter(|it| it.stream == stream && it.arguments.contains(&argument));
-        let may_stay = is_bytes(layout) && column.as_dictionary_opt::<UInt32Type>().is_some_and(|it| it.values().data_type() == layout);
-        if may_stay && readers.all(|it| it.function.reads_dictionaries) { Ok(column) } else { conform(&column, layout) }
+        let mut readers =
+            self.members.iter().filter(|it| it.stream == stream && it.arguments.contains(&argument));
+        let may_stay = is_bytes(layout)
+            && column.as_dictionary_opt::<UInt32Type>().is_some_and(|it| it.values().data_type() == layout);
+        if may_stay && readers.all(|it| it.function.reads_dictionaries) {
+            Ok(column)
+        } else {
+            conform(&column, layout)
+        }
     }
 
     pub fn reads(&self, stream: usize) -> bool {
@@ -147,7 +153,9 @@ impl Accumulators {
                 continue;
             };
             let filter = Filter::new(columns[filter].as_boolean());
-            let arguments: Vec<_> = arguments.map(|column| conform(&filter.apply(column)?, column.data_type())).collect::<Result<_, _>>()?;
+            let arguments: Vec<_> = arguments
+                .map(|column| conform(&filter.apply(column)?, column.data_type()))
+                .collect::<Result<_, _>>()?;
             let groups = filter.apply(&(Arc::new(UInt32Array::from(groups.to_vec())) as _))?;
             if !groups.is_empty() {
                 accumulator.update(&arguments, groups.as_primitive::<UInt32Type>().values())?;

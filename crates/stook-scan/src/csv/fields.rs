@@ -22,6 +22,8 @@ pub(super) struct Fields<'a> {
     pub rows: usize,
     /// Whether every field is just its bytes: no quote, no space before it, no carriage return after.
     pub is_bare: bool,
+    /// Whether a quoted field may hold a quote.
+    pub has_doubled_quotes: bool,
     /// The offset and the fault of each bad row.
     pub faults: Vec<(usize, String)>,
     /// The first of them whose misplaced quote takes in other lines, which may be good rows.
@@ -100,7 +102,7 @@ impl<'a> Fields<'a> {
         let (bytes, is_text) =
             (&block.bytes[..], simdutf8::basic::from_utf8(&block.bytes[block.records.clone()]).is_ok());
         let quick = if is_text { dispatch!(simd, simd => mark(simd, block, framing, width)) } else { None };
-        if let Some((bounds, is_bare)) = quick {
+        if let Some((bounds, is_bare, has_doubled_quotes)) = quick {
             let (rows, is_bare) = ((bounds.len() - 1) / width, is_bare && !framing.is_spaced);
             return Self {
                 bytes,
@@ -110,6 +112,7 @@ impl<'a> Fields<'a> {
                 stride: width,
                 rows,
                 is_bare,
+                has_doubled_quotes,
                 faults: Vec::new(),
                 runaway: None,
             };
@@ -147,6 +150,7 @@ impl<'a> Fields<'a> {
             bounds,
             stride: width + 1,
             is_bare: false,
+            has_doubled_quotes: true,
             faults,
             runaway,
         }
@@ -171,13 +175,13 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// The bounds of all fields, and whether the block has no quote or carriage return.
+/// The bounds of all fields, whether the block has no quote or carriage return, and whether it has a doubled quote.
 #[inline(always)]
-fn mark<S: Simd>(simd: S, block: &Block, framing: Framing, width: usize) -> Option<(Vec<u32>, bool)> {
+fn mark<S: Simd>(simd: S, block: &Block, framing: Framing, width: usize) -> Option<(Vec<u32>, bool, bool)> {
     let (start, len) = (block.records.start, block.records.len());
     let mut bounds = vec![0; block.lines.saturating_mul(width).min(len) + 1 + 64];
     bounds[0] = start as u32 - 1;
-    let (mut count, mut rows, mut unusual, mut faults) = (1, 0, 0, 0);
+    let (mut count, mut rows, mut unusual, mut doubled, mut faults) = (1, 0, 0, 0, 0);
     // What each word needs to know of the end of the one before.
     let (mut was_inside, mut may_open, mut has_closed, mut needs_newline) = (0_u64, 1, 0, 0);
     for (index, bytes) in
@@ -202,6 +206,7 @@ fn mark<S: Simd>(simd: S, block: &Block, framing: Framing, width: usize) -> Opti
                 [1, 2, 4, 8, 16, 32].iter().fold(quotes, |bits, shift| bits ^ bits << shift) ^ was_inside;
             let closing = quotes & !inside;
             let after_closing = closing << 1 | has_closed;
+            doubled |= quotes & after_closing;
             (ends, newlines) = (ends & !inside, newlines & !inside);
             faults |= quotes & inside & !(ends << 1 | may_open | after_closing);
             faults |= after_closing & !(ends | quotes | returns)
@@ -230,5 +235,5 @@ fn mark<S: Simd>(simd: S, block: &Block, framing: Framing, width: usize) -> Opti
     let is_regular = faults | was_inside == 0
         && count - 1 == rows * width
         && bounds.iter().step_by(width).skip(1).fold(true, ends_row);
-    is_regular.then_some((bounds, unusual == 0))
+    is_regular.then_some((bounds, unusual == 0, doubled != 0))
 }

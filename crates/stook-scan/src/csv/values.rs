@@ -75,7 +75,7 @@ impl<'a> Values<'a> {
                 let short = self.short_numbers(|digits, is_negative, unit| {
                     (if is_negative { -(digits as i64) } else { digits as i64 }, unit == 1.0)
                 });
-                self.numbers::<Int64Type>(data_type, short, as_integer)?
+                self.numbers::<Int64Type>(data_type, short, |it| text::integer(it)?.try_into().ok())?
             }
             Kind::Float => {
                 // Both numbers are exact, so their quotient is the nearest double.
@@ -138,11 +138,11 @@ impl<'a> Values<'a> {
         let (rows, mut nulls) = (self.fields.rows, NullBufferBuilder::new(self.fields.rows));
         let (mut values, are_done) =
             short.unwrap_or_else(|| (vec![T::Native::default(); rows], vec![false; rows]));
-        let (bytes, is_bare) = (self.fields.bytes, self.fields.is_bare && self.options.nulls.is_none());
+        let (bytes, has_null_words) = (self.fields.bytes, self.options.nulls.is_some());
         let left = if are_done.iter().fold(true, |all, is_done| all & is_done) { 0 } else { rows };
         let all = values.iter_mut().zip(self.fields.bounds(self.column)).enumerate().take(left);
         for (row, (slot, (before, end))) in all.filter(|(row, _)| !are_done[*row]) {
-            if is_bare
+            if !has_null_words
                 && end > before + 1
                 && let Some(value) = parse(bytes[before + 1..end].trim_ascii())
             {
@@ -162,20 +162,26 @@ impl<'a> Values<'a> {
 
     #[inline(never)]
     fn text(self) -> ArrayRef {
-        let Fields { bytes, rows, is_bare, .. } = *self.fields;
-        let (mut text, mut offsets, mut nulls) =
-            (Vec::new(), vec![0_i64; rows + 1], NullBufferBuilder::new(rows));
-        text.resize(
-            self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum::<usize>() + BLOCK,
-            0,
-        );
-        let (mut filled, is_bare) = (0, is_bare && self.options.nulls.is_none());
+        let Fields { bytes, rows, is_bare, has_doubled_quotes, framing, .. } = *self.fields;
+        let (mut offsets, mut nulls, mut filled) = (vec![0_i64; rows + 1], NullBufferBuilder::new(rows), 0);
+        let mut text =
+            vec![
+                0;
+                self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum::<usize>() + BLOCK
+            ];
+        let is_simple = self.options.nulls.is_none() && !has_doubled_quotes && !framing.is_spaced;
         for (row, (offset, (before, end))) in
             offsets[1..].iter_mut().zip(self.fields.bounds(self.column)).enumerate()
         {
-            let length = end - before - 1;
-            if is_bare && (1..=BLOCK).contains(&length) {
-                text[filled..][..BLOCK].copy_from_slice(&bytes[before + 1..][..BLOCK]);
+            let (mut start, mut length) = (before + 1, end - before - 1);
+            if !is_bare {
+                let returns = usize::from(bytes[end - 1..=end] == *b"\r\n");
+                let is_quoted = usize::from(Some(bytes[start]) == framing.quote);
+                (start, length) = (start + is_quoted, length.wrapping_sub(returns + 2 * is_quoted));
+                length = if bytes[end - 1 - returns] == b'\r' { 0 } else { length };
+            }
+            if is_simple && (1..=BLOCK).contains(&length) {
+                text[filled..][..BLOCK].copy_from_slice(&bytes[start..][..BLOCK]);
                 filled += length;
             } else if let Some(value) = self.at((before, end)) {
                 text[filled..][..value.len()].copy_from_slice(&value);

@@ -1,6 +1,7 @@
 //! JSON Lines. Each block is examined before Arrow's reader decodes it, since that would cut 1.5
 //! down to an integer without a word.
 
+mod flat;
 mod shape;
 
 use std::collections::HashSet;
@@ -11,12 +12,13 @@ use arrow::compute::concat;
 use arrow::datatypes::{Field, Schema};
 use serde_core::de::DeserializeSeed;
 
+use flat::Flat;
 pub(crate) use shape::Shape;
 
 use crate::error::Cause;
 use crate::format::{Batch, Findings, OpenFile, Opening, Parts};
 use crate::input::Handle;
-use crate::table::{Evidence, Reading};
+use crate::table::{Column, Evidence, Reading};
 use crate::text::{Block, Blocks, Framing, Sample, Start};
 
 const FRAMING: Framing = Framing { newline: b'\n', delimiter: b'\n', quote: None, is_spaced: false };
@@ -115,6 +117,20 @@ impl JsonFile {
     }
 
     fn read(&self, block: &Block, reading: &Reading) -> Result<Option<Batch>, Cause> {
+        if let Some((flat, findings)) =
+            Flat::of(block).and_then(|flat| flat.findings().map(|findings| (flat, findings)))
+        {
+            let places = reading.learn(&findings, Some(block.first_line))?;
+            if reading.is_survey() {
+                return Ok(None);
+            }
+            let column = |(index, column): &(usize, Column)| {
+                flat.column(places.iter().position(|place| place == index), &column.data_type)
+            };
+            if let Some(columns) = reading.wanted.iter().map(column).collect() {
+                return Ok(Some(Batch { columns, rows: flat.rows() }));
+            }
+        }
         let Lines { findings, good, bad } = examine(&block.bytes[block.records.clone()], block.first_line)?;
         match bad.filter(|_| !reading.is_survey()) {
             Some((count, line, _)) if self.ignores_errors => reading.count_skipped(count, line),
@@ -142,7 +158,7 @@ fn decode(
     reading: &Reading,
 ) -> Result<Vec<ArrayRef>, Cause> {
     // Each column is read under the spelling that its key has here.
-    let field = |(index, column): &(usize, crate::table::Column)| {
+    let field = |(index, column): &(usize, Column)| {
         let found = places.iter().position(|place| place == index);
         Field::new(
             found.map_or_else(|| format!("\0{index}"), |it| keys[it].0.clone()),
@@ -180,7 +196,7 @@ impl OpenFile for JsonFile {
             None,
             Start { offset: self.offset, bytes: 0, lines: 0 },
             FRAMING,
-            4 * reading.options().block_bytes,
+            2 * reading.options().block_bytes,
         )?;
         Ok(blocks.into_parts(move |block| self.read(block, &reading)))
     }

@@ -5,12 +5,12 @@ use std::fmt;
 use arrow::datatypes::{DataType, Field};
 use serde_core::de::{self, DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 
-use crate::text::{Formats, Spellings};
+use crate::text::{Formats, Spellings, integer};
 
 /// Every integer up to this is a double.
 const EXACT: u64 = 1 << 53;
 /// An object with more keys than this is a map, and as columns would fill the memory with NULLs.
-const MOST_KEYS: usize = 2000;
+pub(super) const MOST_KEYS: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) enum Shape {
@@ -63,6 +63,30 @@ impl Shape {
             }
             (List(_) | Object(_) | Mixed, _) | (_, List(_) | Object(_) | Mixed) => *self = Mixed,
             _ => *self = Text,
+        }
+    }
+
+    /// Whether a value is sure to be valid and to leave it as it is. A string must have been checked already.
+    #[inline]
+    pub(super) fn covers(&self, value: &[u8]) -> bool {
+        match (self, value) {
+            (Self::Text, [b'"', ..]) | (_, b"null") | (Self::Boolean, b"true" | b"false") => true,
+            (Self::Number(seen), _) => {
+                let digits = value.strip_prefix(b"-").unwrap_or(value);
+                if seen.long && !seen.fractions {
+                    return integer(value).is_some_and(|it| it != 0 && i64::try_from(it).is_ok())
+                        || value == b"0";
+                }
+                let (whole, rest) =
+                    digits.split_at(digits.iter().take_while(|it| it.is_ascii_digit()).count());
+                let is_fraction = || matches!(rest, [b'.', places @ ..] if !places.is_empty() && places.iter().all(u8::is_ascii_digit));
+                // To the parser, -0 is a fraction.
+                (1..16).contains(&whole.len())
+                    && (whole[0] != b'0'
+                        || whole.len() == 1 && (seen.fractions || digits.len() == value.len()))
+                    && (rest.is_empty() || seen.fractions && is_fraction())
+            }
+            _ => false,
         }
     }
 

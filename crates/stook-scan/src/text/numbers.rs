@@ -15,26 +15,53 @@ fn has_leading_zero(digits: &[u8]) -> bool {
     matches!(digits, [b'0', b'0'..=b'9', ..])
 }
 
-/// An integer of up to 38 digits.
-pub(crate) fn integer(text: &[u8]) -> Option<i128> {
-    let digits = text.strip_prefix(b"-").unwrap_or(text);
-    if has_leading_zero(digits) || !(1..=38).contains(&digits.len()) || !digits.iter().all(u8::is_ascii_digit)
-    {
-        return None;
+/// The number that up to 19 digits spell, if that is what they are.
+#[inline(always)]
+fn spelled(digits: &[u8]) -> Option<u64> {
+    const ONES: u64 = u64::MAX / 0xff;
+    let (first, eights) = digits.as_rchunks::<8>();
+    let mut value = first
+        .iter()
+        .try_fold(0, |value, digit| digit.is_ascii_digit().then(|| value * 10 + u64::from(digit - b'0')))?;
+    for word in eights.iter().map(|eight| u64::from_le_bytes(*eight) ^ (ONES * u64::from(b'0'))) {
+        ((word.wrapping_add(ONES * 0x76) | word) & (ONES * 0x80) == 0).then_some(())?;
+        value = value * 100_000_000 + of_eight(word);
     }
-    let part = |digits: &[u8]| digits.iter().fold(0, |value, digit| value * 10 + u64::from(digit - b'0'));
-    let (high, low) = digits.split_at(digits.len().saturating_sub(19));
-    let value = i128::from(part(high)) * 10_i128.pow(19) + i128::from(part(low));
-    Some(if digits.len() < text.len() { -value } else { value })
+    Some(value)
+}
+
+/// The number of eight digits, one to a byte. Neighbours are joined into pairs, those into fours, and those into one.
+#[inline(always)]
+fn of_eight(digits: u64) -> u64 {
+    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
+    (fours & 0xffff) * 10_000 + (fours >> 32)
+}
+
+/// An integer of up to 38 digits.
+#[inline]
+pub(crate) fn integer(text: &[u8]) -> Option<i128> {
+    let is_negative = *text.first()? == b'-';
+    let digits = &text[usize::from(is_negative)..];
+    let value = match digits.len() {
+        _ if has_leading_zero(digits) => return None,
+        1..=19 => i128::from(spelled(digits)?),
+        length @ 20..=38 => {
+            i128::from(spelled(&digits[..length - 19])?) * 10_i128.pow(19)
+                + i128::from(spelled(&digits[length - 19..])?)
+        }
+        _ => return None,
+    };
+    Some(std::hint::select_unpredictable(is_negative, -value, value))
 }
 
 /// Any number. An integer counts only if a double holds it exactly, so that no two become one.
 pub(crate) fn float(text: &[u8]) -> Option<f64> {
     let digits = unsigned(text);
-    if digits.iter().all(u8::is_ascii_digit) {
+    let value: f64 = fast_float2::parse(text).ok().filter(|_| !has_leading_zero(digits))?;
+    if (value.abs() >= 1e15 || text[0] == b'+' || value == 0.0) && digits.iter().all(u8::is_ascii_digit) {
         return integer(text).filter(|&it| it as f64 as i128 == it).map(|it| it as f64);
     }
-    let value: f64 = fast_float2::parse(text).ok().filter(|_| !has_leading_zero(digits))?;
     (value.is_finite() || digits[0].is_ascii_alphabetic()).then_some(value)
 }
 
@@ -75,11 +102,7 @@ pub(crate) fn short_number(word: u64, length: u64) -> (u64, bool, f64, bool) {
     let starts_well = (first < 10) & ((first != 0) | (length == 1) | (second >= 10));
     let fits = (length != 0) & (length.wrapping_add(is_negative.into()) <= 8);
 
-    let digits = word & !(before | point) | (word & before) << 8;
-    // Neighbours are joined into pairs, the pairs into fours, and those into the number.
-    let pairs = digits.wrapping_mul(10).wrapping_add(digits >> 8) & 0x00ff_00ff_00ff_00ff;
-    let fours = pairs.wrapping_mul(100).wrapping_add(pairs >> 16) & 0x0000_ffff_0000_ffff;
-    let number = (fours & 0xffff) * 10_000 + (fours >> 32);
+    let number = of_eight(word & !(before | point) | (word & before) << 8);
     let factor = |places: u64, power: f64| if at_point & places != 0 { power } else { 1.0 };
     let unit =
         factor(0x00ff_00ff_00ff_00ff, 1e1) * factor(0x0000_ffff_0000_ffff, 1e2) * factor(0xffff_ffff, 1e4);

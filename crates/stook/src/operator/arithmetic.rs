@@ -19,7 +19,8 @@ const DIGITS: u8 = 18;
 pub(super) fn of(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<(Arithmetic, DataType)> {
     let (arithmetic, data_type) = translated(expr, schema)?;
     let is_operation = !matches!(arithmetic, Arithmetic::Column(..) | Arithmetic::Constant(_));
-    let pays = is_operation && !schema.fields.is_empty() && (data_type.is_decimal() || data_type == DataType::Int64);
+    let pays =
+        is_operation && !schema.fields.is_empty() && (data_type.is_decimal() || data_type == DataType::Int64);
     pays.then_some((arithmetic, Exact::of(&data_type)?.layout))
 }
 
@@ -36,11 +37,17 @@ impl Exact {
         Some(match *data_type {
             DataType::Decimal128(precision, scale @ 0..=18) => {
                 let precision = precision.min(DIGITS);
-                Self { layout: DataType::Decimal64(precision, scale), scale, most: 10_u64.pow(precision.into()) - 1 }
+                Self {
+                    layout: DataType::Decimal64(precision, scale),
+                    scale,
+                    most: 10_u64.pow(precision.into()) - 1,
+                }
             }
-            _ if data_type.is_signed_integer() => {
-                Self { layout: DataType::Int64, scale: 0, most: u64::MAX >> (65 - 8 * data_type.primitive_width()?) }
-            }
+            _ if data_type.is_signed_integer() => Self {
+                layout: DataType::Int64,
+                scale: 0,
+                most: u64::MAX >> (65 - 8 * data_type.primitive_width()?),
+            },
             _ => return None,
         })
     }
@@ -75,7 +82,8 @@ fn translated(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<(Arithmet
         rescaled(operand(0)?)?
     } else if is(Operator::Multiply, Scalar::Multiply) {
         let (left, right) = (operand(0)?, operand(1)?);
-        (left.1.scale + right.1.scale == scale).then(|| Arithmetic::Multiply(Box::new([left.0, right.0]), most))?
+        (left.1.scale + right.1.scale == scale)
+            .then(|| Arithmetic::Multiply(Box::new([left.0, right.0]), most))?
     } else if is(Operator::Plus, Scalar::Add) {
         Arithmetic::Add(Box::new([rescaled(operand(0)?)?, rescaled(operand(1)?)?]), most)
     } else if is(Operator::Minus, Scalar::Subtract) {

@@ -28,11 +28,20 @@ impl Feeder {
     pub fn new(job: &Arc<Job>, aggregation: &Aggregation, source: Batches, time: &Time) -> Result<Self> {
         let (worker, pipeline) = (aggregation.worker().map_err(external)?, job.pipeline.clone());
         let start = |group_by: &GroupBy| {
-            let finest = group_by.start_within(&job.engine.budget, Step::Partial, job.engine.tuning.clone())?;
+            let finest =
+                group_by.start_within(&job.engine.budget, Step::Partial, job.engine.tuning.clone())?;
             finest.worker().map(|worker| (finest, worker))
         };
         let finest = job.finest.as_ref().map(start).transpose().map_err(external)?;
-        Ok(Self { job: Arc::clone(job), finest, source, pipeline, time: time.clone(), worker, has_had_rows: false })
+        Ok(Self {
+            job: Arc::clone(job),
+            finest,
+            source,
+            pipeline,
+            time: time.clone(),
+            worker,
+            has_had_rows: false,
+        })
     }
 
     /// Consumes the next batch. Returns false if there is none.
@@ -58,7 +67,8 @@ impl Feeder {
     }
 
     fn consume(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
-        let mut consume = |columns: &[_]| self.worker.consume(&batch::loose(columns, rows)?).map_err(external);
+        let mut consume =
+            |columns: &[_]| self.worker.consume(&batch::loose(columns, rows)?).map_err(external);
         match &self.job.sets {
             None => consume(columns),
             Some(all) => all.sets.iter().try_for_each(|set| consume(&all.columns(set, columns, rows)?)),
@@ -79,4 +89,3 @@ impl Feeder {
         self.worker.finish().map_err(external)
     }
 }
-

@@ -63,7 +63,9 @@ impl GroupingSets {
 
     /// Whether one of several sets has all keys, so that the others have no more groups than it.
     pub fn has_finest(&self) -> bool {
-        self.sets.len() > 1 && !self.key_types.is_empty() && self.sets.iter().any(|set| !set.left_out.contains(&true))
+        self.sets.len() > 1
+            && !self.key_types.is_empty()
+            && self.sets.iter().any(|set| !set.left_out.contains(&true))
     }
 
     /// The keys of each set that has a row even when the input has none.

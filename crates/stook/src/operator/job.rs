@@ -60,7 +60,8 @@ impl Job {
             && sets.as_ref().is_some_and(GroupingSets::has_finest)
             && group_by.aggregates.iter().all(|it| !it.function.grows)
             && !key_fields.iter().any(|key| matches!(key.data_type(), DataType::Interval(_)));
-        let finest = rolls_up.then(|| GroupBy { keys: (0..key_fields.len() - 1).collect(), ..group_by.clone() });
+        let finest =
+            rolls_up.then(|| GroupBy { keys: (0..key_fields.len() - 1).collect(), ..group_by.clone() });
         let results = first.aggr_expr().iter().map(|call| call.field());
         let schema = match step {
             Step::Partial => {

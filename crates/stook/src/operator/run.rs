@@ -9,8 +9,8 @@ use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::Time;
 use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
-use futures::stream::BoxStream;
 use futures::StreamExt;
+use futures::stream::BoxStream;
 use stook_core::{Aggregation, GroupBy, Merge, Ranking, Step};
 
 use super::Engine;
@@ -55,7 +55,14 @@ impl Job {
         let rows = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows);
         let rows = rows.map(|rows| rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
         let tuning = self.engine.tuning.clone().for_rows(rows.unwrap_or(usize::MAX));
-        let aggregation = self.group_by.start_within(&self.engine.budget, if self.finest.is_some() { Step::Final } else { self.step }, tuning).map_err(external)?;
+        let aggregation = self
+            .group_by
+            .start_within(
+                &self.engine.budget,
+                if self.finest.is_some() { Step::Final } else { self.step },
+                tuning,
+            )
+            .map_err(external)?;
         rows.inspect(|&rows| aggregation.expect_rows(rows));
         Ok(aggregation)
     }

@@ -1,4 +1,4 @@
-//! Parquet's DELTA_BINARY_PACKED encoding of integers.
+//! Parquet's DELTA_BINARY_PACKED encoding of integers, and the encodings of strings that build on it.
 //!
 //! After a header come blocks: the least difference between neighbours, a bit width for each
 //! miniblock, and the miniblocks, which pack each difference less that least one. All sums wrap at
@@ -96,4 +96,48 @@ impl Delta {
         self.bytes.advance((self.miniblock_values * width / 8).min(self.bytes.len()));
         Some(())
     }
+}
+
+/// The at most `most` lengths at the front of `bytes`, which then start after them.
+fn lengths(bytes: &mut Bytes, most: usize) -> Option<Vec<usize>> {
+    let mut delta = Delta::new(bytes.clone())?;
+    let count = usize::try_from(delta.left).ok().filter(|&count| count <= most)?;
+    let plain = delta.read(count, size_of::<u32>())?;
+    *bytes = delta.bytes;
+    Some(plain.as_chunks().0[..count].iter().map(|length| u32::from_le_bytes(*length) as usize).collect())
+}
+
+/// A page of up to `rows` strings in the PLAIN encoding, unless it is damaged or would be huge.
+///
+/// DELTA_LENGTH_BYTE_ARRAY is their lengths and then their bytes. DELTA_BYTE_ARRAY is how much each shares
+/// with the one before, and then their rests in that encoding.
+pub(super) fn strings_as_plain(mut bytes: Bytes, rows: usize, shares_prefixes: bool) -> Option<Bytes> {
+    const MOST_BYTES: usize = 32 << 20;
+    const BLOCK: usize = 32;
+    let rows = rows.min(MOST_BYTES / 16);
+    let prefixes = if shares_prefixes { Some(lengths(&mut bytes, rows)?) } else { None };
+    let rests = lengths(&mut bytes, rows)?;
+    let prefixes =
+        Some(prefixes.unwrap_or_else(|| vec![0; rests.len()])).filter(|it| it.len() == rests.len())?;
+    let size = prefixes.iter().chain(&rests).sum::<usize>() + 4 * rests.len();
+    let (mut plain, mut unread) = ((size <= MOST_BYTES).then(|| vec![0; size + BLOCK])?, &bytes[..]);
+    let mut last = 0..0;
+    for (&prefix, &rest) in prefixes.iter().zip(&rests) {
+        let start = last.end + 4;
+        (prefix <= last.len() && rest <= unread.len()).then_some(())?;
+        // Short pieces are copied as blocks, which what follows overwrites in part.
+        match prefix {
+            0 => {}
+            1..=BLOCK => plain.copy_within(last.start..last.start + BLOCK, start),
+            _ => plain.copy_within(last.start..last.start + prefix, start),
+        }
+        match unread.first_chunk::<BLOCK>() {
+            Some(block) if rest <= BLOCK => plain[start + prefix..][..BLOCK].copy_from_slice(block),
+            _ => plain[start + prefix..][..rest].copy_from_slice(&unread[..rest]),
+        }
+        plain[last.end..start].copy_from_slice(&((prefix + rest) as u32).to_le_bytes());
+        (last, unread) = (start..start + prefix + rest, &unread[rest..]);
+    }
+    plain.truncate(size);
+    Some(plain.into())
 }

@@ -3,14 +3,17 @@
 //! Each run starts with a varint. If its low bit is set, the rest counts groups of eight packed
 //! values; if not, it counts the repeats of the one value that follows.
 
-use arrow::array::BooleanBufferBuilder;
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{BooleanBuffer, NullBuffer};
 use bytes::Bytes;
 use fearless_simd::{Level, Simd, SimdBase, dispatch, u32x8};
 
 use super::cut_short;
+use super::plain::padded;
 use super::unpack::Unpacker;
 use crate::error::Cause;
+
+/// Room after the values, for whole vectors here and when they are spread.
+const SLACK: usize = super::spread::WORD;
 
 pub(super) struct Hybrid {
     bytes: Bytes,
@@ -79,37 +82,57 @@ impl Hybrid {
     #[inline(always)]
     fn read_with<S: Simd>(&mut self, simd: S, count: usize) -> Result<(Vec<u32>, u32), Cause> {
         let unpacker = Unpacker::new(simd, self.width);
-        let (mut values, mut highest) =
-            (Vec::with_capacity(count + super::spread::WORD), u32x8::splat(simd, 0));
-        while values.len() < count {
-            let done = values.len();
-            highest = match self.take(count - done)? {
-                (Run::Repeated(value), count) => {
-                    values.resize(done + count, value);
+        let (mut values, mut highest, mut done) = (vec![0; count + SLACK], u32x8::splat(simd, 0), 0);
+        while done < count {
+            let (run, length) = self.take(count - done)?;
+            highest = match run {
+                Run::Repeated(value) => {
+                    // Whole vectors are written; the next run overwrites the excess.
+                    for lanes in values[done..][..length.next_multiple_of(32)].as_chunks_mut::<32>().0 {
+                        *lanes = [value; 32];
+                    }
                     highest.max(value)
                 }
-                (Run::Packed(bit), count) => {
-                    values.resize(done + count, 0);
-                    highest.max(unpacker.unpack(&self.bytes, bit, &mut values[done..]))
+                Run::Packed(bit) => {
+                    highest.max(unpacker.unpack(&self.bytes, bit, &mut values[done..][..length]))
                 }
             };
+            done += length;
         }
+        values.truncate(count);
         Ok((values, highest.reduce_max()))
     }
 
     /// Reads levels of one bit, which are already Arrow's validity bits.
     pub fn read_nulls(&mut self, rows: usize) -> Result<Option<NullBuffer>, Cause> {
-        let mut valid = BooleanBufferBuilder::new(0);
-        while valid.len() < rows {
-            match self.take(rows - valid.len())? {
-                (Run::Repeated(1), count) if count == rows => return Ok(None),
-                (Run::Repeated(level @ 0..=1), count) => valid.append_n(count, level == 1),
-                (Run::Repeated(level), _) => {
+        // So many bits fit in a word at any shift.
+        const STEP: usize = 56;
+        let (mut valid, mut done) = (Vec::new(), 0);
+        while done < rows {
+            let (run, count) = self.take(rows - done)?;
+            match run {
+                Run::Repeated(1) => {}
+                Run::Repeated(level @ 2..) => {
                     return Err(format!("a flat column has the level {level}").into());
                 }
-                (Run::Packed(bit), count) => valid.append_packed_range(bit..bit + count, &self.bytes),
+                _ => {
+                    valid.resize(rows / 8 + 8, u8::MAX);
+                    for start in (0..count).step_by(STEP) {
+                        let levels = match run {
+                            Run::Packed(bit) => {
+                                u64::from_le_bytes(padded(&self.bytes[(bit + start) / 8..])) >> (bit % 8)
+                            }
+                            Run::Repeated(_) => 0,
+                        };
+                        let missing = !levels & ((1 << STEP.min(count - start)) - 1);
+                        let word = valid[(done + start) / 8..].first_chunk_mut().expect("a word to spare");
+                        *word = (u64::from_le_bytes(*word) & !(missing << (done % 8))).to_le_bytes();
+                    }
+                }
             }
+            done += count;
         }
-        Ok(Some(NullBuffer::new(valid.finish())).filter(|nulls| nulls.null_count() > 0))
+        let nulls = (!valid.is_empty()).then(|| NullBuffer::new(BooleanBuffer::new(valid.into(), 0, rows)));
+        Ok(nulls.filter(|nulls| nulls.null_count() > 0))
     }
 }

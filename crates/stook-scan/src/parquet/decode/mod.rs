@@ -1,4 +1,4 @@
-//! Our decoder for flat columns whose pages are plain, dictionary codes or integer deltas.
+//! Our decoder for flat columns whose pages are plain, dictionary codes or deltas.
 //!
 //! It differs from the stock reader in what it does not do: codes are not replaced by their
 //! values, and small decimals are not widened.
@@ -200,6 +200,14 @@ impl ChunkDecoder {
                     Some(delta) => Values::Deltas(delta),
                     // Right for a page of NULLs alone; any other then ends before its values do.
                     None => Values::Plain(Bytes::new()),
+                }
+            }
+            Encoding::DELTA_BYTE_ARRAY | Encoding::DELTA_LENGTH_BYTE_ARRAY
+                if self.plain.data_type().primitive_width().is_none() =>
+            {
+                match delta::strings_as_plain(bytes, rows, encoding == Encoding::DELTA_BYTE_ARRAY) {
+                    Some(plain) => Values::Plain(plain),
+                    None => return Ok(None),
                 }
             }
             // A page of NULLs may lack even the byte that holds the codes' width.

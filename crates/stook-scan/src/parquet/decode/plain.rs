@@ -109,7 +109,9 @@ impl Plain {
                 self.column(bytes.as_chunks().0.iter().map(interval), nulls)
             }
             (Stored::LittleEndian, _) if nulls.is_none() && bytes.as_ptr().addr().is_multiple_of(width) => {
-                let data = ArrayData::builder(self.data_type.clone()).len(count).add_buffer(page.slice(..bytes.len()).into());
+                let data = ArrayData::builder(self.data_type.clone())
+                    .len(count)
+                    .add_buffer(page.slice(..bytes.len()).into());
                 Ok(make_array(data.build()?))
             }
             (Stored::LittleEndian, 4) => {
