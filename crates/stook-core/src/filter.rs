@@ -24,7 +24,7 @@ pub struct Filter {
 /// Defines a method that keeps the chosen of `$integer`s.
 macro_rules! packer {
     ($name:ident, $integer:ty, $vector:ident, $mask:ident, $lanes:literal) => {
-        fn $name(&self, values: &[$integer]) -> Vec<$integer> {
+        pub(crate) fn $name(&self, values: &[$integer]) -> Vec<$integer> {
             let (mut kept, mut count) = (vec![0; self.count + $lanes], 0);
             let (blocks, rest) = values.as_chunks::<64>();
             let last = std::array::from_fn(|index| rest.get(index).copied().unwrap_or(0));

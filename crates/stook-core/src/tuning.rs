@@ -46,7 +46,7 @@ impl Default for Tuning {
             sweep_bytes: 600 << 20,
             spill_bytes: 4 << 20,
             direct_cells: 1 << 20,
-            serial_merge_groups: 1 << 18,
+            serial_merge_groups: 1 << 16,
             task_bytes: 256 << 10,
             hash_mask: u64::MAX,
             simd: Level::new(),

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field, Schema};
 use fastrand::Rng;
-use stook_core::{Budget, Function, GroupBy, Metrics, Result, Step, Tuning};
+use stook_core::{Budget, Filter, Function, GroupBy, Metrics, Result, Step, Tuning, conform};
 
 use support::random::{Source, key_types, number_types};
 use support::reference::{self, Call, Value};
@@ -264,4 +264,22 @@ fn sweeps_keep_memory_from_growing_with_the_rows() {
         metrics.memory
     };
     assert!(4 * memory(1 << 20) < memory(1 << 40));
+}
+
+#[test]
+fn a_filter_keeps_what_arrows_does() {
+    let rng = &mut Rng::with_seed(1);
+    for data_type in key_types().iter().cycle().take(300) {
+        let (rows, share) = (rng.usize(..400), rng.choice([0.0, 0.03, 0.5, 0.97, 1.0]).unwrap());
+        let column = Source::new(rng, data_type).column(rng, rows);
+        let keep: BooleanArray =
+            (0..rows + 5).map(|_| (rng.u8(..99) > 0).then(|| rng.f32() < share)).collect();
+        let keep = keep.slice(5, rows);
+        let plain =
+            |column: ArrayRef| reference::rows(&[batch_of(vec![conform(&column, data_type).unwrap()])]);
+        assert_eq!(
+            plain(Filter::new(&keep).apply(&column).unwrap()),
+            plain(arrow::compute::filter(&column, &keep).unwrap())
+        );
+    }
 }

@@ -1,8 +1,6 @@
 //! All the aggregates of a query, driven as one.
 
-use std::sync::Arc;
-
-use arrow::array::{Array, ArrayRef, AsArray, UInt32Array};
+use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, UInt32Type};
 
 use super::{Accumulator, Function, summary};
@@ -156,9 +154,9 @@ impl Accumulators {
             let arguments: Vec<_> = arguments
                 .map(|column| conform(&filter.apply(column)?, column.data_type()))
                 .collect::<Result<_, _>>()?;
-            let groups = filter.apply(&(Arc::new(UInt32Array::from(groups.to_vec())) as _))?;
+            let groups = filter.pack_32(groups);
             if !groups.is_empty() {
-                accumulator.update(&arguments, groups.as_primitive::<UInt32Type>().values())?;
+                accumulator.update(&arguments, &groups)?;
             }
         }
         Ok(())

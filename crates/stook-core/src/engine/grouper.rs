@@ -200,7 +200,7 @@ impl Grouper {
             return Ok(());
         }
         // The rows of a partition may end at any time, so there a forecast would only add splits.
-        if is_full && !self.table_use.paid(groups, self.table.has_long_keys()) || is_first && self.table_use.is_hopeless(groups, capacity)
+        if is_full && !self.table_use.paid(groups) || is_first && self.table_use.is_hopeless(groups, capacity)
         {
             return self.start_bypass(capacity);
         }

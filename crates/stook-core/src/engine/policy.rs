@@ -52,9 +52,8 @@ impl TableUse {
         state_bytes >= self.rows * size_of::<u32>()
     }
 
-    /// Long keys are dear to partition, so with those half as many rows pay.
-    pub fn paid(&self, groups: usize, has_long_keys: bool) -> bool {
-        self.rows << usize::from(has_long_keys) >= PAYING_ROWS_PER_GROUP * (groups - self.groups_at_start)
+    pub fn paid(&self, groups: usize) -> bool {
+        self.rows >= PAYING_ROWS_PER_GROUP * (groups - self.groups_at_start)
     }
 
     /// Splits groups into the cold ones, used no more often than the average, and the hot ones.
@@ -93,7 +92,7 @@ impl Forecast {
         // Hits rise in step with the groups if all keys are as frequent, and more slowly if not.
         let rise = (hit_rate - self.hit_rate) / (groups as f64 / 2.0);
         let when_full = hit_rate + rise * capacity as f64;
-        let is_hopeless = self.groups > 0 && when_full < 0.4;
+        let is_hopeless = self.groups > 0 && when_full < 0.5;
         *self = Self { rows, groups, hit_rate };
         is_hopeless
     }

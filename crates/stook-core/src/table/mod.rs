@@ -77,11 +77,6 @@ impl KeyTable {
         self.len * (self.record_words * size_of::<u64>() + 2 * size_of::<u32>()) + self.tails.used_bytes()
     }
 
-    /// Whether most of its keys' bytes are in tails.
-    pub fn has_long_keys(&self) -> bool {
-        2 * self.tails.used_bytes() > self.used_bytes()
-    }
-
     /// The bytes that the table's arrays hold.
     pub fn memory(&self) -> usize {
         (self.slots.capacity() + self.retries.iter().map(Vec::capacity).sum::<usize>()) * size_of::<u32>()

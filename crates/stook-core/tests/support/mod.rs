@@ -3,10 +3,10 @@ pub mod random;
 pub mod reference;
 
 use std::num::NonZeroUsize;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use stook_core::{Budget, GroupBy, Metrics, Result, Step, Tuning};
+use stook_core::{Budget, GroupBy, Merge, Metrics, Result, Step, Tuning};
 
 /// A budget under which everything spills.
 pub fn no_memory() -> Arc<Budget> {
@@ -23,14 +23,22 @@ pub fn run(
     batches: &[RecordBatch],
 ) -> Result<(Vec<RecordBatch>, Metrics)> {
     let aggregation = group_by.start_within(budget, step, tuning.clone())?;
+    let early = Mutex::new(Vec::new());
     let partials = in_parallel(threads, |thread| {
         let mut worker = aggregation.worker()?;
-        batches.iter().skip(thread).step_by(threads).try_for_each(|batch| worker.consume(batch))?;
+        for batch in batches.iter().skip(thread).step_by(threads) {
+            worker.consume(batch)?;
+            // Some threads never ask.
+            for cold in (thread % 3 < 2).then(|| worker.take_cold()).flatten().iter().flat_map(Merge::reader)
+            {
+                early.lock().unwrap().push(cold?);
+            }
+        }
         worker.finish()
     })?;
     let merge = aggregation.merge(partials)?;
     let results = in_parallel(threads, |_| merge.reader().collect::<Result<Vec<_>>>())?;
-    Ok((results.concat(), aggregation.metrics()))
+    Ok(([early.into_inner().unwrap(), results.concat()].concat(), aggregation.metrics()))
 }
 
 fn in_parallel<T: Send>(threads: usize, work: impl Fn(usize) -> Result<T> + Sync) -> Result<Vec<T>> {

@@ -8,7 +8,8 @@ use datafusion::common::runtime::JoinSet;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::metrics::Time;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
+use datafusion::physical_plan::statistics::StatisticsContext;
+use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties, StatisticsArgs};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use stook_core::{Aggregation, GroupBy, Merge, Ranking, Step};
@@ -20,6 +21,9 @@ use super::pipeline::Pipeline;
 use crate::batch;
 use crate::error::external;
 use crate::scan::ScanExec;
+
+/// The planner's guess at the rows of a join or a filter may be far too low.
+const LEAST_GUESSED_ROWS: usize = 1 << 19;
 
 /// All that an aggregation is, apart from its source.
 #[derive(Debug)]
@@ -54,7 +58,11 @@ impl Job {
     pub fn start(&self, input: &Arc<dyn ExecutionPlan>) -> Result<Aggregation> {
         let rows = input.downcast_ref::<ScanExec>().and_then(ScanExec::expected_rows);
         let rows = rows.map(|rows| rows.saturating_mul(self.sets.as_ref().map_or(1, |all| all.sets.len())));
-        let tuning = self.engine.tuning.clone().for_rows(rows.unwrap_or(usize::MAX));
+        let guess = || {
+            let statistics = StatisticsContext::new().compute(input.as_ref(), &StatisticsArgs::new()).ok()?;
+            statistics.num_rows.get_value().map(|&rows| rows.max(LEAST_GUESSED_ROWS))
+        };
+        let tuning = self.engine.tuning.clone().for_rows(rows.or_else(guess).unwrap_or(usize::MAX));
         let aggregation = self
             .group_by
             .start_within(
