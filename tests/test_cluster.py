@@ -160,17 +160,21 @@ def test_errors_name_their_cause(sql, message, table, cluster):
     eventually(lambda: not cluster.jobs())
 
 
-@pytest.mark.parametrize("stages", [1, 2])
-def test_a_killed_executor_costs_no_rows(stages, table, tmp_path):
-    # The second stage is slow too, so that the first one's files are lost with the executor.
-    sql = SLOW if stages == 1 else SLOW.replace("count(*), sum(n)", "max(md5(repeat(k::TEXT, 150))), sum(n)")
+@pytest.mark.parametrize("stage", [1, 2])
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_lost_executor_costs_no_rows(stage, how, table, tmp_path):
+    # In the second stage the other executor finishes its part, which must not count twice.
+    sql = SLOW if stage == 1 else SLOW.replace("count(*), sum(n)", "max(md5(repeat(k::TEXT, 150))), sum(n)")
     with Cluster(tmp_path) as cluster:
         client = cluster.begin(sql, table)
-        eventually(lambda: len(list(tmp_path.glob(f"*/*/{stages}"))) == 2, 30)
-        cluster.executors[0].kill()
+        eventually(lambda: len(list(tmp_path.glob(f"*/*/{stage}"))) == 2, 30)
+        time.sleep(0.15)
+        cluster.executors[0].send_signal(how)
         assert client.poll() is None
         assert client.communicate(timeout=60) == (run(sql, table).stdout.decode(), "")
         # The next executor removes what the dead one left.
+        cluster.executors[0].kill()
+        cluster.executors[0].wait()
         cluster.add_executor()
         eventually(lambda: not cluster.jobs())
 

@@ -103,3 +103,10 @@ def test_a_full_disk_is_an_error():
         done = run("SELECT 1", stdout=full)
     assert done.returncode == 1
     assert b"cannot write the result" in done.stderr
+
+
+def test_show_tables_and_an_output_with_no_rows(tmp_path):
+    script = "CREATE VIEW b AS SELECT 1; CREATE TABLE a AS SELECT 2"
+    assert run(f"{script}; show  TABLES;").stdout == b"name\na\nb\n"
+    assert "gives no rows for -o" in fails("-o", tmp_path / "a.csv", script)
+    assert run("-o", tmp_path / "a.parquet.gz", "SELECT 1").returncode == 2

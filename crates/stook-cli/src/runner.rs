@@ -85,7 +85,8 @@ impl Runner {
     ) -> output::Result<()> {
         let (rows, threads) = (Rows::new(result.schema(), result)?, self.session.threads());
         if rows.are_none() {
-            return Ok(());
+            let no_rows = || io::Error::other("the last statement gives no rows for -o").into();
+            return file.map_or(Ok(()), |_| Err(no_rows()));
         }
         if let Some((path, format)) = file {
             return output::write_file(rows, Settings { format: *format, threads, is_terminal: false }, path);

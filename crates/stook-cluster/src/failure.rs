@@ -10,6 +10,17 @@ use stook_cli::Failure;
 /// Ballista reports a task's error as a debug dump. Our message travels inside it, between these.
 const MARKS: (&str, &str) = ("stook<", ">");
 
+/// Ballista recovers from a lost shuffle file by running every task of the stage that reads it again, but
+/// keeps the output of those that had finished, whose rows then count twice. So such a stage fails, with
+/// this or with [`FETCH_FAILED`], and the client starts the job anew. Stages that read files are retried rightly.
+pub const ROLLED_BACK: &str = "stook: a stage was rolled back";
+const FETCH_FAILED: &str = "has failed 1 times";
+
+/// Whether a job failed because an executor was lost.
+pub fn is_worth_retrying(report: &str) -> bool {
+    !report.contains(MARKS.0) && [ROLLED_BACK, FETCH_FAILED].iter().any(|it| report.contains(it))
+}
+
 /// The innermost cause, which is the one that says what happened.
 pub fn cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
@@ -19,7 +30,7 @@ pub fn of<E: Error + 'static>(what: impl std::fmt::Display) -> impl FnOnce(E) ->
     move |error| Failure::Other(format!("{what}: {}", cause(&error)))
 }
 
-/// A task's error, in a form that [`unwrapped`] finds. A failed fetch stays as it is, for Ballista to retry.
+/// A task's error, in a form that [`unwrapped`] finds. A failed fetch stays as it is, for Ballista to see.
 pub fn wrapped(error: DataFusionError) -> DataFusionError {
     let mut root = error.find_root();
     while let DataFusionError::External(cause) = root {

@@ -36,6 +36,8 @@ pub async fn serve(address: SocketAddr) -> Result<(), Failure> {
     let config = SchedulerConfig {
         bind_port: address.port(),
         executor_timeout_seconds: EXECUTOR_TIMEOUT_SECONDS,
+        // See `failure::ROLLED_BACK`.
+        stage_max_failures: 1,
         expire_dead_executor_interval_seconds: 1,
         no_executors_grace_period_seconds: 2 * EXECUTOR_TIMEOUT_SECONDS,
         finished_job_data_clean_up_interval_seconds: RESULT_SECONDS,

@@ -283,3 +283,16 @@ fn a_filter_keeps_what_arrows_does() {
         );
     }
 }
+
+#[test]
+fn a_few_huge_values_among_short_ones_do_not_gather_outside_the_table() {
+    let batch = |index: usize| {
+        let keys = [index.to_string().repeat(20_000)].into_iter().chain(vec!["a".into(); 499]);
+        batch_of(vec![Arc::new(StringArray::from_iter_values(keys))])
+    };
+    let group_by = GroupBy { input: batch(0).schema(), keys: vec![0], aggregates: vec![] };
+    let (batches, tuning): (Vec<_>, _) =
+        ((100..900).map(batch).collect(), Tuning { spill_bytes: 1, ..Tuning::default() });
+    let (_, metrics) = run(&group_by, &no_memory(), Step::Single, &tuning, 1, &batches).unwrap();
+    assert!(metrics.groups == 801 && metrics.memory < 30 << 20, "{metrics:?}");
+}

@@ -73,7 +73,7 @@ impl Framed {
         Ok(Some(Self(block, bytes.into())))
     }
 
-    /// Fails if its compressed buffers declare more than `most` bytes.
+    /// Fails if one of its compressed buffers declares more than `most` bytes.
     fn within(self, most: usize) -> Result<Self, Cause> {
         let header = header_of(&self.1)?;
         let batch = header.header_as_record_batch().or_else(|| header.header_as_dictionary_batch()?.data());
@@ -83,7 +83,7 @@ impl Framed {
             Some(i64::from_le_bytes(*body.get(buffer.offset() as usize..)?.first_chunk()?).max(0) as usize)
         };
         let sizes = buffers.iter().flatten().filter(|it| it.length() > 0).filter_map(size);
-        match sizes.fold(0, usize::saturating_add) <= most {
+        match sizes.max().unwrap_or(0) <= most {
             true => Ok(self),
             false => Err("a batch declares a size above the memory limit".into()),
         }

@@ -1,6 +1,6 @@
 //! The calls to a scheduler.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
@@ -139,6 +139,12 @@ impl Scheduler {
     }
 }
 
+/// Ballista still lists a part of the result that it has given up for lost and made again.
+fn are_distinct(locations: &[PartitionLocation]) -> bool {
+    let mut seen = HashSet::new();
+    locations.iter().all(|it| seen.insert(it.partition_id.as_ref().map(|id| id.partition_id)))
+}
+
 /// Dropping it ends it.
 pub struct Job {
     scheduler: Arc<Scheduler>,
@@ -146,15 +152,18 @@ pub struct Job {
 }
 
 impl Job {
-    /// Where its result lies, once it has one.
-    pub async fn result(&self) -> Result<Vec<PartitionLocation>> {
+    /// Where its result lies, once it has one. Nothing if the loss of an executor has spoilt it.
+    pub async fn result(&self) -> Result<Option<Vec<PartitionLocation>>> {
         let (start, scheduler) = (Instant::now(), &self.scheduler);
         loop {
             let answer =
                 scheduler.client().get_job_status(GetJobStatusParams { job_id: self.id.clone() }).await;
             let ended =
                 match answer.map_err(|it| scheduler.lost(it))?.into_inner().status.and_then(|it| it.status) {
-                    Some(Status::Successful(job)) => Ok(job.partition_location),
+                    Some(Status::Successful(job)) => {
+                        Ok(Some(job.partition_location).filter(|it| are_distinct(it)))
+                    }
+                    Some(Status::Failed(job)) if failure::is_worth_retrying(&job.error) => Ok(None),
                     Some(Status::Failed(job)) => Err(failure::unwrapped(&job.error)),
                     _ => {
                         // Waiting adds no more than a hundredth to the job's time.

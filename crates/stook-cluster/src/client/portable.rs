@@ -13,6 +13,7 @@ use datafusion::logical_expr::expr::NullTreatment;
 use datafusion::logical_expr::{Expr, LogicalPlan, Projection, TableScanBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
+use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
 use datafusion::physical_plan::joins::NestedLoopJoinExec;
@@ -83,6 +84,19 @@ fn rewrite_operators(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPl
             );
             let children = vec![Arc::clone(join.left()), Arc::new(whole)];
             replace_children_if_necessary(node, children).map(Transformed::yes)
+        }
+        // A UNION casts its inputs to let them be NULL, which the encoding of a cast does not say.
+        _ if let Some(projection) = node.downcast_ref::<ProjectionExec>() => {
+            let (input, mut exprs) = (projection.input(), projection.expr().to_vec());
+            for (it, field) in exprs.iter_mut().zip(&node.schema().fields) {
+                if let Some(cast) = it.expr.downcast_ref::<CastExpr>()
+                    && field.is_nullable()
+                    && cast.expr().data_type(&input.schema())? == *field.data_type()
+                {
+                    it.expr = Arc::new(TryCastExpr::new(Arc::clone(cast.expr()), field.data_type().clone()));
+                }
+            }
+            Ok(Transformed::yes(Arc::new(ProjectionExec::try_new(exprs, Arc::clone(input))?) as _))
         }
         // Under a UNION, Ballista would make these tables in some tasks only, and then reject their metrics.
         _ if node.is::<PlaceholderRowExec>() || node.is::<EmptyExec>() => {

@@ -17,8 +17,8 @@ use super::job::Scheduler;
 use super::report;
 use crate::failure;
 
-/// Ballista retries tasks, but a job that has ended is no longer its concern.
-const ATTEMPTS: usize = 3;
+/// A job starts anew if an executor is lost while its shuffle or its result is being read.
+const ATTEMPTS: usize = 4;
 
 #[derive(Clone, Debug)]
 pub struct Remote {
@@ -35,7 +35,7 @@ impl Remote {
     async fn run(self, context: Arc<TaskContext>) -> Result<Batches> {
         for _ in 0..ATTEMPTS {
             let job = self.scheduler.submit(self.plan.to_vec(), self.settings.clone()).await?;
-            let locations = job.result().await?;
+            let Some(locations) = job.result().await? else { continue };
             if self.is_report {
                 return Ok(Box::new(std::iter::once(report::of(job.metrics().await?, self.schema))));
             }
@@ -45,7 +45,8 @@ impl Remote {
             }
         }
         Err(failure::outside(
-            "cannot fetch the result: the client must be able to reach every executor".into(),
+            "cannot fetch rows from an executor: the client and all executors must be able to reach each one"
+                .into(),
         ))
     }
 }

@@ -9,9 +9,11 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use ballista_core::JobId;
 use ballista_core::config::BALLISTA_JOB_NAME;
+use ballista_core::execution_plans::ShuffleReaderExec;
 use ballista_core::extension::SessionConfigExt;
 use ballista_core::serde::protobuf::ShuffleWritePartition;
 use ballista_executor::execution_engine::{DefaultExecutionEngine, ExecutionEngine, QueryStageExecutor};
+use datafusion::common::tree_node::TreeNode;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::TaskContext;
 use datafusion::physical_plan::ExecutionPlan;
@@ -38,6 +40,8 @@ impl ExecutionEngine for Engine {
     ) -> Result<Arc<dyn QueryStageExecutor>> {
         let partitions =
             plan.children().iter().map(|it| it.properties().partitioning.partition_count()).sum::<usize>();
+        let reads_shuffle = plan.exists(|it| Ok(it.is::<ShuffleReaderExec>()))?;
+        let first_attempt = reads_shuffle.then(|| format!("/{stage}.0/"));
         let inner = DefaultExecutionEngine::new().create_query_stage_exec(
             job,
             stage,
@@ -49,6 +53,7 @@ impl ExecutionEngine for Engine {
         )?;
         Ok(Arc::new(Task {
             inner,
+            first_attempt,
             reports: config.ballista_config().settings().contains_key(BALLISTA_JOB_NAME),
             threads: partitions.clamp(1, self.threads),
         }))
@@ -59,6 +64,8 @@ impl ExecutionEngine for Engine {
 struct Task {
     inner: Arc<dyn QueryStageExecutor>,
     threads: usize,
+    /// If it reads a shuffle: what its name has in the first attempt at its stage.
+    first_attempt: Option<String>,
     /// Whether its job is an `EXPLAIN ANALYZE`, the only kind that has a name. The scheduler never
     /// ends a task whose metrics it rejects, so no other sends any.
     reports: bool,
@@ -77,6 +84,9 @@ impl QueryStageExecutor for Task {
         task: usize,
         context: Arc<TaskContext>,
     ) -> Result<Vec<ShuffleWritePartition>> {
+        if self.first_attempt.as_ref().is_some_and(|it| !context.task_id().unwrap_or_default().contains(it)) {
+            return Err(DataFusionError::Execution(failure::ROLLED_BACK.into()));
+        }
         let (threads, inner) = (Threads::with_network(self.threads)?, Arc::clone(&self.inner));
         let written = threads.spawn(async move { inner.execute_query_stage(task, context).await }).await;
         written.map_err(|panic| DataFusionError::ExecutionJoin(Box::new(panic)))?.map_err(failure::wrapped)

@@ -17,10 +17,11 @@ use crate::table::{KeyTable, NULL_GROUP};
 use crate::{Result, Tuning};
 
 const MOST_CODES: usize = 1 << 12;
+/// No flush frees its values.
+const MOST_BYTES: usize = 1 << 20;
 const SLOT_BITS: u32 = 16;
-/// A cached value is this many words, or twice as many. Their last byte is its length.
-const NARROW: usize = 2;
-const WIDE: usize = 2 * NARROW;
+/// A cached value is one word, two, or this many. Their last byte is its length.
+const WIDE: usize = 4;
 const MISSES_AT_ONCE: usize = 512;
 
 /// For each length: the bits of each word that hold the value, then the length.
@@ -37,8 +38,9 @@ const fn masks<const N: usize, const LENGTHS: usize>() -> [[[u64; N]; 2]; LENGTH
     }
     masks
 }
-static NARROW_MASKS: [[[u64; NARROW]; 2]; 8 * NARROW] = masks();
-static WIDE_MASKS: [[[u64; WIDE]; 2]; 8 * WIDE] = masks();
+static MASKS_1: [[[u64; 1]; 2]; 8] = masks();
+static MASKS_2: [[[u64; 2]; 2]; 16] = masks();
+static MASKS_WIDE: [[[u64; WIDE]; 2]; 8 * WIDE] = masks();
 
 #[derive(Debug)]
 pub(super) struct Coder {
@@ -46,7 +48,8 @@ pub(super) struct Coder {
     codec: KeyCodec,
     hasher: KeyHasher,
     cache: Cache,
-    is_wide: bool,
+    /// The words of a cached value. They double while many values are too long.
+    words: usize,
 }
 
 #[derive(Debug)]
@@ -125,13 +128,17 @@ impl Coder {
             codec,
             hasher: KeyHasher::new(tuning),
             cache: Cache::new(),
-            is_wide: false,
+            words: 1,
         })
     }
 
     /// Codes are below this.
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    fn is_full(&self) -> bool {
+        self.len() > MOST_CODES || self.table.used_bytes() > MOST_BYTES
     }
 
     pub fn memory(&self) -> usize {
@@ -141,14 +148,15 @@ impl Coder {
     /// Each row's code, unless the values turn out too many or too long. It must then not be used again.
     pub fn codes(&mut self, column: &ArrayRef) -> Result<Option<Vec<u32>>> {
         let mut codes = vec![0; column.len()];
-        let suits = with_spans!(column, span => match self.is_wide {
-            false => self.fill(column, span, &NARROW_MASKS, &mut codes)?,
-            true => self.fill(column, span, &WIDE_MASKS, &mut codes)?,
+        let suits = with_spans!(column, span => match self.words {
+            1 => self.fill(column, span, &MASKS_1, &mut codes)?,
+            2 => self.fill(column, span, &MASKS_2, &mut codes)?,
+            _ => self.fill(column, span, &MASKS_WIDE, &mut codes)?,
         });
         match suits {
             Some(true) => {}
-            Some(false) if !self.is_wide && self.len() <= MOST_CODES => {
-                (self.is_wide, self.cache) = (true, Cache::new());
+            Some(false) if self.words < WIDE && !self.is_full() => {
+                (self.words, self.cache) = (2 * self.words, Cache::new());
                 return self.codes(column);
             }
             _ => return Ok(None),
@@ -181,7 +189,7 @@ impl Coder {
                 self.table.lookup(&keys, &self.hasher, &mut found);
                 Ok(())
             })?;
-            if self.len() > MOST_CODES {
+            if self.is_full() {
                 return Ok(false);
             }
             for (row, code) in missed.drain(..).zip(found) {
@@ -189,7 +197,7 @@ impl Coder {
                 self.cache.keep(span(row as usize), masks, code);
                 too_long += usize::from(span(row as usize).2 >= 8 * N);
             }
-            if too_long > MISSES_AT_ONCE.max(next / 16) {
+            if too_long > (MISSES_AT_ONCE / 2).max(next / 32) {
                 return Ok(false);
             }
         }

@@ -133,7 +133,9 @@ impl Table {
             }
         }
         if learned.union.len() == 0 && (size == count || opened == 0) {
-            return Err(first_error.unwrap_or_else(|| Error::unreadable(&self.inputs[0].name, "it is empty")));
+            return Err(first_error.unwrap_or_else(|| {
+                Error::unreadable(&self.inputs[0].name, "it is empty, or has no columns")
+            }));
         }
         if let Some(name) = self.options.filename.as_ref().filter(|name| learned.union.has(name)) {
             let reason = "is in the files already; choose another name, as in filename = 'source'".into();

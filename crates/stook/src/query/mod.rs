@@ -5,11 +5,11 @@ mod control;
 mod describe;
 mod result;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatchReader};
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchReader, StringArray};
 
 pub(crate) use control::Control;
 pub use control::Progress;
@@ -18,7 +18,7 @@ pub use result::QueryResult;
 
 use crate::scan::{Binding, Catalog, Frame};
 use crate::{Error, Result, Session};
-use attempt::Statement;
+use attempt::{Started, Statement};
 use result::Waiter;
 
 /// A statement that has not been started, from [`Session::query`].
@@ -91,8 +91,20 @@ impl<'a> Query<'a> {
         if let Some(name) = tables.keys().find(|name| session.has_created(name)) {
             return Err(Error::new(format!("the session already has a table or a view '{name}'")));
         }
+        let names: Vec<_> = tables.keys().cloned().collect();
         let catalog =
             Catalog::new(session.files.clone(), session.bindings().into_iter().chain(tables).collect());
+        if sql.trim().trim_end_matches(';').to_lowercase().split_whitespace().eq(["show", "tables"]) {
+            let names: BTreeSet<_> = session.table_names().into_iter().chain(names).collect();
+            let names =
+                RecordBatch::try_from_iter([("name", Arc::new(StringArray::from_iter_values(names)) as _)]);
+            return Ok(QueryResult::new(
+                Started::of(names.map_err(Error::new)?),
+                waiter,
+                catalog,
+                Arc::clone(&session.threads),
+            ));
+        }
         let control = Arc::clone(&waiter.control);
         let statement = Statement {
             context: session.context.clone(),

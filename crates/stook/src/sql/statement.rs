@@ -16,7 +16,7 @@ use datafusion::sql::sqlparser::parser::ParserError;
 use datafusion::sql::sqlparser::tokenizer::{Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use super::CopyTo;
-use crate::scan::Catalog;
+use crate::scan::{Catalog, is_reader};
 
 const MAX_BRACKETS: usize = 64;
 const MAX_DEPTH: usize = 1000;
@@ -63,6 +63,7 @@ pub(crate) async fn plan(
     check_nesting(&tokens)?;
     let action = take_action(&mut tokens)?;
     select_all_before_where(&mut tokens);
+    compare_in_calls(&mut tokens);
     let mut spellings = lower_names(&mut tokens);
     let mut statements = DFParserBuilder::new(with_filter_keywords(tokens))
         .with_recursion_limit(4 * MAX_BRACKETS)
@@ -136,6 +137,29 @@ fn select_all_before_where(tokens: &mut Vec<TokenWithSpan>) {
     places.sort_unstable();
     for place in places.into_iter().rev() {
         tokens.splice(place..place, [Token::make_keyword("SELECT"), Token::Mul].map(TokenWithSpan::wrap));
+    }
+}
+
+/// The parser takes `count_if(a = 1)` for a named argument, as in `read_csv`, but not `a == 1`.
+fn compare_in_calls(tokens: &mut [TokenWithSpan]) {
+    // For each open bracket: whether it is that of a call with no options.
+    let (mut levels, mut before) = (Vec::new(), [Token::EOF, Token::EOF]);
+    for token in tokens.iter_mut().map(|it| &mut it.token).filter(|it| !matches!(it, Token::Whitespace(_))) {
+        match (&before, &*token) {
+            ([_, last], Token::LParen) => {
+                levels.push(matches!(last, Token::Word(name) if !is_reader(&name.value.to_lowercase())))
+            }
+            (_, Token::RParen) => drop(levels.pop()),
+            ([first, Token::Word(_)], Token::Eq)
+                if levels.last() == Some(&true)
+                    && (matches!(first, Token::LParen | Token::Comma)
+                        || matches!(keyword(first), Keyword::DISTINCT | Keyword::ALL)) =>
+            {
+                *token = Token::DoubleEq;
+            }
+            _ => {}
+        }
+        before = [before[1].clone(), token.clone()];
     }
 }
 
