@@ -73,6 +73,9 @@ def test_answers_are_duckdbs(seed, tmp_path, cluster):
         "SELECT n, count(i) FROM range(3) r(n) LEFT JOIN t ON i * 2 < n GROUP BY n",
         "SELECT n, count(i) FROM t RIGHT JOIN range(3) r(n) ON i * 2 < n GROUP BY n",
         "SELECT n FROM range(499990, 500010) r(n) WHERE n NOT IN (SELECT k FROM t)",
+        "SELECT count(*) FROM t WHERE i NOT IN (SELECT k FROM t)",
+        "SELECT count(*) FROM range(9) r(n) WHERE n - 5 NOT IN (SELECT nullif(i, 1400000) FROM t)",
+        "FROM (VALUES (1), (2), (3)) LIMIT 1",
         "SELECT count(*), min(n) FROM (FROM t WHERE i % 7 = 0), range(5, 8) r(n)",
         "SELECT count(*) FROM t WHERE x > (SELECT avg(x) FROM t WHERE k < (SELECT max(k) // 2 FROM t))",
         "SELECT k, n, rank() OVER (ORDER BY n) FROM (SELECT k, count(*) n FROM t WHERE k < 99 GROUP BY k)",
@@ -148,6 +151,7 @@ def test_formats_paths_and_output(tmp_path, cluster):
     [
         ("SELECT half, sum(i + 9000000000000000) FROM t GROUP BY 1", "stook: sum overflow: the total"),
         ("SELECT max(s::INT) FROM t", "stook: Cast error: Cannot cast string '"),
+        ("SELECT i FROM t ORDER BY i LIMIT 2 OFFSET 4294967296", "2^32 rows or more cannot run"),
         ("SELECT (SELECT i FROM t WHERE i < 2)", "more than one row"),
         ("SELECT sum(i) FILTER (half = 1) OVER () FROM t", "FILTER in a window cannot run on a cluster"),
         ("SELECT lag(i) IGNORE NULLS OVER (ORDER BY i) FROM t", "IGNORE NULLS in a window cannot run"),

@@ -52,7 +52,7 @@ impl QueryPlanner for Planner {
             LogicalPlan::Analyze(analyze) => &analyze.input,
             query => query,
         };
-        portable::check(query)?;
+        portable::check(query, state)?;
         let query = portable::rewrite(self.without_subqueries(query.clone(), state).await?, state)?;
         let physical = DefaultPhysicalPlanner::default().create_physical_plan(&query, state).await?;
         let is_report = matches!(plan, LogicalPlan::Analyze(_));

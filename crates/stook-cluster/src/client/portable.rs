@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, RecordBatchOptions, new_null_array};
-use datafusion::common::JoinType;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
+use datafusion::common::{JoinType, ScalarValue};
 use datafusion::datasource::memory::MemorySourceConfig;
 use datafusion::error::{DataFusionError, Result};
 use datafusion::execution::SessionState;
@@ -16,8 +16,8 @@ use datafusion::optimizer::single_distinct_to_groupby::SingleDistinctToGroupBy;
 use datafusion::physical_expr::expressions::{CastExpr, TryCastExpr};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::empty::EmptyExec;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
-use datafusion::physical_plan::limit::GlobalLimitExec;
+use datafusion::physical_plan::joins::{HashJoinExec, NestedLoopJoinExec};
+use datafusion::physical_plan::limit::{GlobalLimitExec, LocalLimitExec};
 use datafusion::physical_plan::placeholder_row::PlaceholderRowExec;
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::union::{InterleaveExec, UnionExec};
@@ -34,7 +34,14 @@ fn refusal(what: &str) -> DataFusionError {
 }
 
 /// Refuses what DataFusion cannot encode, or would encode as something else.
-pub fn check(plan: &LogicalPlan) -> Result<()> {
+pub fn check(plan: &LogicalPlan, state: &SessionState) -> Result<()> {
+    if state.config_options().execution.time_zone.as_deref() != Some("UTC") {
+        return Err(refusal("a session with a time zone other than UTC"));
+    }
+    let rows = |limit: &Option<Box<Expr>>| match limit.as_deref().and_then(Expr::as_literal) {
+        Some(ScalarValue::Int64(Some(rows))) => *rows,
+        _ => 0,
+    };
     let check_expr = |expr: &Expr| match expr {
         Expr::WindowFunction(call) if call.params.filter.is_some() => Err(refusal("FILTER in a window")),
         Expr::WindowFunction(call) if call.params.null_treatment == Some(NullTreatment::IgnoreNulls) => {
@@ -43,6 +50,11 @@ pub fn check(plan: &LogicalPlan) -> Result<()> {
         _ => Ok(TreeNodeRecursion::Continue),
     };
     let check_node = |node: &LogicalPlan| match node {
+        LogicalPlan::Limit(limit)
+            if rows(&limit.skip).saturating_add(rows(&limit.fetch)) > u32::MAX.into() =>
+        {
+            Err(refusal("a LIMIT and OFFSET of 2^32 rows or more"))
+        }
         LogicalPlan::RecursiveQuery(_) => Err(refusal("WITH RECURSIVE")),
         _ => node.apply_expressions(|expr| expr.apply(check_expr)),
     };
@@ -71,19 +83,28 @@ pub fn rewrite(plan: LogicalPlan, state: &SessionState) -> Result<LogicalPlan> {
     Ok(rewritten?.data)
 }
 
-fn rewrite_operators(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+/// Whether a join must see all of its right side in one task, to know which left rows have no match.
+fn needs_whole_right(plan: &Arc<dyn ExecutionPlan>) -> bool {
     use JoinType::*;
-    let rewritten = plan.transform_up(|node| match node.downcast_ref::<NestedLoopJoinExec>() {
-        // A join with no equality must see all of its right side in one task, to know which left rows have no match.
-        Some(join) if !matches!(join.join_type(), Inner | Right | RightSemi | RightAnti | RightMark) => {
+    let has_left_rows = |it: &NestedLoopJoinExec| {
+        !matches!(it.join_type(), Inner | Right | RightSemi | RightAnti | RightMark)
+    };
+    plan.downcast_ref().is_some_and(has_left_rows)
+        || plan.downcast_ref::<HashJoinExec>().is_some_and(|it| it.null_aware)
+}
+
+fn rewrite_operators(plan: Arc<dyn ExecutionPlan>) -> Result<Arc<dyn ExecutionPlan>> {
+    let rewritten = plan.transform_up(|node| match node.children()[..] {
+        [left, right] if needs_whole_right(&node) => {
             // The scheduler would drop a coalescing that nothing requires.
-            let whole = GlobalLimitExec::new(
-                Arc::new(CoalescePartitionsExec::new(Arc::clone(join.right()))),
-                0,
-                None,
-            );
-            let children = vec![Arc::clone(join.left()), Arc::new(whole)];
-            replace_children_if_necessary(node, children).map(Transformed::yes)
+            let whole =
+                GlobalLimitExec::new(Arc::new(CoalescePartitionsExec::new(Arc::clone(right))), 0, None);
+            replace_children_if_necessary(Arc::clone(&node), vec![Arc::clone(left), Arc::new(whole)])
+                .map(Transformed::yes)
+        }
+        // The scheduler drops the limit of a table in memory.
+        [] if let Some((rows, all)) = node.fetch().zip(node.with_fetch(None)) => {
+            Ok(Transformed::yes(Arc::new(LocalLimitExec::new(all, rows)) as _))
         }
         // A UNION casts its inputs to let them be NULL, which the encoding of a cast does not say.
         _ if let Some(projection) = node.downcast_ref::<ProjectionExec>() => {

@@ -9,16 +9,21 @@ use std::time::{Duration, Instant};
 
 use ballista_core::registry::BallistaFunctionRegistry;
 use ballista_executor::executor_process::{ExecutorProcessConfig, start_executor_process};
+use ballista_executor::health::ExecutorHealth;
 use ballista_executor::metrics::ExecutorMetricCollectionPolicy;
+use ballista_executor::terminate;
 use stook::cluster::{self, Host};
 use stook::{Options, Session};
 use stook_cli::Failure;
+use tokio::time::sleep;
 
 use crate::codec::Codec;
 use crate::{Address, MESSAGE_BYTES, failure, runtime};
 
 /// The scheduler may be starting at the same time.
 const START_PATIENCE: Duration = Duration::from_secs(30);
+const LOSS_PATIENCE: Duration = Duration::from_secs(15);
+const STOP_PATIENCE: Duration = Duration::from_secs(3);
 /// Shuffle files that no one has removed, as after the loss of a message, go once they are this old.
 const STALE_SECONDS: u64 = 24 * 3600;
 
@@ -58,14 +63,13 @@ pub fn serve(scheduler: &Address, bind: IpAddr, options: Options) -> Result<(), 
         override_execution_engine: Some(Arc::new(tasks::Engine { threads })),
         ..ExecutorProcessConfig::default()
     });
-    let (health, greeting) = (config.health.clone(), format!("joined {scheduler}; threads: {threads}"));
-    runtime.spawn(async move {
-        while !health.is_ready() {
-            tokio::time::sleep(Duration::from_millis(5)).await;
+    let watch = watch(config.health.clone(), format!("joined {scheduler}; threads: {threads}"));
+    let ended = runtime.block_on(async {
+        tokio::select! {
+            ended = start_executor_process(Arc::clone(&config)) => ended,
+            () = watch => Ok(()),
         }
-        println!("{greeting}");
     });
-    let ended = runtime.block_on(start_executor_process(Arc::clone(&config)));
     runtime.shutdown_background();
     ended.map_err(failure::of(format!(
         "cannot work for the scheduler at {scheduler}, which must be able to reach {bind}"
@@ -77,13 +81,34 @@ pub fn serve(scheduler: &Address, bind: IpAddr, options: Options) -> Result<(), 
         .ok_or_else(|| Failure::Other(format!("lost the scheduler at {scheduler}")))
 }
 
+/// Greets once the executor has joined. Ends soon after it is told to stop or has lost its scheduler, since
+/// Ballista may then wait for ever.
+async fn watch(health: ExecutorHealth, greeting: String) {
+    let lost = async {
+        while !health.is_ready() {
+            sleep(Duration::from_millis(5)).await;
+        }
+        println!("{greeting}");
+        let mut last_heard = Instant::now();
+        while last_heard.elapsed() < LOSS_PATIENCE {
+            sleep(Duration::from_secs(1)).await;
+            last_heard = if health.is_ready() { Instant::now() } else { last_heard };
+        }
+    };
+    tokio::select! {
+        () = lost => {}
+        _ = tokio::signal::ctrl_c() => sleep(STOP_PATIENCE).await,
+        _ = terminate::sig_term() => sleep(STOP_PATIENCE).await,
+    }
+}
+
 async fn wait_for(scheduler: &Address) -> Result<(), Failure> {
     let start = Instant::now();
     while let Err(error) = scheduler.endpoint.connect().await {
         if start.elapsed() > START_PATIENCE {
             return Err(failure::of(format!("cannot reach the scheduler at {scheduler}"))(error));
         }
-        tokio::time::sleep(Duration::from_millis(100)).await;
+        sleep(Duration::from_millis(100)).await;
     }
     Ok(())
 }
