@@ -65,18 +65,20 @@ def seconds(engine: str, workload: Workload, files: str, threads: int) -> float:
     return float(done.stdout) if done.returncode == 0 else math.inf
 
 
+def same(field: pa.Field) -> str:
+    a, b = f"a.{field.name}", f"b.{field.name}"
+    equal = f"{a} IS NOT DISTINCT FROM {b}"
+    # DuckDB's float sums are not exact.
+    close = f"coalesce(abs({a} - {b}) <= 1e-9 * (1 + abs({b})), {equal})"
+    return close if field.type == pa.float64() else equal
+
+
 def is_right(sql: str, files: str, original: str, threads: int) -> bool:
     ours = pa.ipc.open_stream(subprocess.check_output(stook_command(sql, files, threads))).read_all()
     connection = duckdb.connect()
     connection.execute("SET enable_progress_bar = false")
     connection.register("ours", ours)
-    # DuckDB's float sums are not exact.
-    pairs = " AND ".join(
-        f"coalesce(abs(a.{name} - b.{name}) <= 1e-9 * (1 + abs(b.{name})), a.{name} IS NOT DISTINCT FROM b.{name})"
-        if kind == pa.float64()
-        else f"a.{name} IS NOT DISTINCT FROM b.{name}"
-        for name, kind in zip(ours.schema.names, ours.schema.types, strict=True)
-    )
+    pairs = " AND ".join(same(field) for field in ours.schema)
     connection.execute(f"CREATE TABLE theirs AS WITH t AS (FROM '{original}') {sql}")
     counts = f"SELECT count(*), (SELECT count(*) FROM theirs b SEMI JOIN ours a ON {pairs}) FROM theirs"
     return bool(connection.execute(counts).fetchone() == (len(ours), len(ours)))

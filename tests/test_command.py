@@ -7,7 +7,7 @@ import subprocess
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from command import STOOK, query, rows, run
+from command import STOOK, fails, query, rows, run
 
 MANY_ROWS = "SELECT i, count(*) FROM range(1000000) t(i) GROUP BY i"
 

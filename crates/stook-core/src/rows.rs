@@ -139,8 +139,10 @@ impl Field {
 
     fn write(&self, values: &[u8], rows: &mut [u8], stride: usize) {
         fn copy<const BYTES: usize>(field: &Field, values: &[u8], rows: &mut [u8], stride: usize) {
-            let offset = field.offset;
-            for (row, value) in rows.chunks_exact_mut(stride).zip(values.chunks_exact(field.full_bytes())) {
+            // Stated once, so that no row's bounds are checked.
+            let (offset, full) = (field.offset, field.full_bytes());
+            assert!(offset <= stride && BYTES <= stride - offset && BYTES <= full);
+            for (row, value) in rows.chunks_exact_mut(stride).zip(values.chunks_exact(full)) {
                 row[offset..][..BYTES].copy_from_slice(&value[..BYTES]);
             }
         }
@@ -160,7 +162,8 @@ impl Field {
             ($full:ty, from $($kept:ty),+) => {
                 match self.bytes {
                     $(bytes if bytes == size_of::<$kept>() => {
-                        let kept = |row: &[u8]| <$kept>::from_le_bytes(*row[offset..].first_chunk().expect("a whole row"));
+                        assert!(offset <= stride && size_of::<$kept>() <= stride - offset);
+                        let kept = move |row: &[u8]| <$kept>::from_le_bytes(*row[offset..].first_chunk().expect("a whole row"));
                         from_values(data_type, rows.chunks_exact(stride).map(|row| <$full>::from(kept(row))).collect(), nulls)
                     })+
                     bytes => unreachable!("{data_type} kept in {bytes} bytes"),

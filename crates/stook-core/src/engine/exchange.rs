@@ -13,8 +13,8 @@ use crate::partition::Partition;
 const GROWTH: usize = 3;
 /// Sweeps start this many times sooner where they shrink rows about `EARLY_GROWTH` times. Slabs that are used
 /// again then save more time than the sweeps take.
-const EARLY: usize = 12;
-const EARLY_GROWTH: usize = 8;
+const EARLY: usize = 4;
+const EARLY_GROWTH: usize = 16;
 /// Whether a sweep pays is judged from this many whole partitions.
 const TRIAL_PARTITIONS: usize = 4;
 
@@ -109,7 +109,7 @@ impl Exchange {
                 state.sweep = Sweep {
                     waiting: 0..state.partitions.len(),
                     held_at_start: state.held,
-                    least_gain: if total < self.least_threshold { EARLY_GROWTH * 2 / 3 } else { 2 },
+                    least_gain: if total < self.least_threshold { EARLY_GROWTH / 2 } else { 2 },
                     ..Sweep::default()
                 };
                 state.sweeps += 1;

@@ -234,7 +234,8 @@ fn copy_from_slab(slabs: &Slabs, index: usize, offset: usize, out: &mut [u8]) {
     let (lines, rest) = out.as_chunks_mut::<LINE>();
     for (index, (line, from)) in lines.iter_mut().zip(from_lines).enumerate() {
         prefetch(next.wrapping_add(index * LINE));
-        *line = *from;
+        // Or the compiler would part the loop into a burst of prefetches and a copy.
+        *line = *std::hint::black_box(from);
     }
     rest.copy_from_slice(from_rest);
 }
