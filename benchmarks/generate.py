@@ -89,7 +89,8 @@ def orders(rng: np.random.Generator, rows: int, total: int) -> pa.Table:
     """A column for each shape of key, and for each kind of value."""
 
     def ids(count: int) -> np.ndarray:
-        return np.asarray(rng.integers(count, size=rows) * 0x1E3779B97F4A7C15)
+        spread: np.ndarray = rng.integers(count, size=rows) * 0x1E3779B97F4A7C15
+        return spread
 
     def hundredths(most: int, precision: int) -> pa.Array:
         return pa.array(rng.integers(most, size=rows) / 100).cast(pa.decimal128(precision, 2))
