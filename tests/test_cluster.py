@@ -198,9 +198,13 @@ def test_ctrl_c_cancels_the_job(table, tmp_path):
         client = cluster.begin(ENDLESS, table)
         eventually(lambda: any(tmp_path.glob("*/*/3")), 30)
         assert not are_idle()
+        job = cluster.jobs()[0]
         client.send_signal(signal.SIGINT)
         assert client.wait(timeout=10) == -signal.SIGINT
         eventually(are_idle)
+        eventually(lambda: not cluster.jobs())
+        # What a late task writes goes too.
+        job.mkdir()
         eventually(lambda: not cluster.jobs())
         assert rows(query("SELECT count(*) FROM t", table, **cluster.options)) == [(ROWS,)]
         for executor in cluster.executors:

@@ -2,10 +2,13 @@
 
 use std::net::SocketAddr;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::routing::get;
-use ballista_core::serde::protobuf::scheduler_grpc_server::SchedulerGrpcServer;
-use ballista_scheduler::cluster::BallistaCluster;
+use ballista_core::serde::protobuf::CleanJobDataParams;
+use ballista_core::serde::protobuf::job_status::Status;
+use ballista_core::serde::protobuf::scheduler_grpc_server::{SchedulerGrpc, SchedulerGrpcServer};
+use ballista_scheduler::cluster::{BallistaCluster, JobState};
 use ballista_scheduler::config::SchedulerConfig;
 use ballista_scheduler::scheduler_process::create_scheduler;
 use datafusion_proto::protobuf::{LogicalPlanNode, PhysicalPlanNode};
@@ -52,13 +55,15 @@ pub async fn serve(address: SocketAddr) -> Result<(), Failure> {
         ..SchedulerConfig::default()
     };
     let cluster = BallistaCluster::new_from_config(&config).await.map_err(failure::of("cannot start"))?;
-    let executors = cluster.cluster_state();
+    let (executors, jobs) = (cluster.cluster_state(), cluster.job_state());
     let threads = async move || {
         let all = executors.registered_executor_metadata().await;
         [(THREADS_HEADER, all.iter().map(|it| it.specification.vcores).sum::<u32>().to_string())]
     };
     let scheduler = create_scheduler::<LogicalPlanNode, PhysicalPlanNode>(cluster, Arc::new(config));
-    let service = SchedulerGrpcServer::new(scheduler.await.map_err(failure::of("cannot start"))?)
+    let scheduler = scheduler.await.map_err(failure::of("cannot start"))?;
+    tokio::spawn(clean_failed_jobs(jobs, scheduler.clone()));
+    let service = SchedulerGrpcServer::new(scheduler)
         .max_decoding_message_size(MESSAGE_BYTES)
         .max_encoding_message_size(MESSAGE_BYTES);
     let routes = Routes::new(service).into_axum_router().route(THREADS_PATH, get(threads));
@@ -68,4 +73,19 @@ pub async fn serve(address: SocketAddr) -> Result<(), Failure> {
     axum::serve(listener, routes.into_make_service_with_connect_info::<SocketAddr>())
         .await
         .map_err(failure::of("cannot serve"))
+}
+
+/// Ballista removes the files of a failed or cancelled job at once, but a task that is just starting or ending
+/// writes more. So this asks again, for as long as the scheduler knows the job.
+async fn clean_failed_jobs(jobs: Arc<dyn JobState>, scheduler: impl SchedulerGrpc) {
+    loop {
+        tokio::time::sleep(Duration::from_secs(2)).await;
+        for job in jobs.get_all_jobs().await.unwrap_or_default() {
+            let status = jobs.get_job_status(&job).await.ok().flatten().and_then(|it| it.status);
+            if matches!(status, Some(Status::Failed(_))) {
+                let request = CleanJobDataParams { job_id: job.into_inner(), ..Default::default() };
+                let _ = scheduler.clean_job_data(tonic::Request::new(request)).await;
+            }
+        }
+    }
 }
