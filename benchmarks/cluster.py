@@ -42,14 +42,11 @@ def written(processes: list[Process]) -> int:
     return sum(int(line.split()[1]) for line in lines if line.startswith("write_bytes"))
 
 
-def measure(command: list[str], processes: list[Process], runs: int) -> tuple[float, int]:
-    """The best time of the whole process, and the bytes of one run's shuffle and result."""
-    times, before = [], written(processes)
-    for _ in range(runs):
-        start = time.perf_counter()
-        subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
-        times.append(time.perf_counter() - start)
-    return min(times), (written(processes) - before) // runs
+def measure(command: list[str], processes: list[Process]) -> tuple[float, int]:
+    """The time of the whole process, and the bytes of its shuffle and result."""
+    before, start = written(processes), time.perf_counter()
+    subprocess.run(command, stdout=subprocess.DEVNULL, check=True)
+    return time.perf_counter() - start, written(processes) - before
 
 
 def answer(command: list[str]) -> pa.Table:
@@ -59,11 +56,12 @@ def answer(command: list[str]) -> pa.Table:
 
 def report(title: str, sql: str, files: str, folder: str, runs: int) -> None:
     local, address = stook_command(sql, files, 2), f"--scheduler=127.0.0.1:{PORT}"
-    results = {"stook": measure(local, [], runs)}
     executor = [CLUSTER, "executor", address, "--threads=1", f"--temp-dir={folder}"]
     with running([[CLUSTER, "scheduler", f"--port={PORT}"], executor, executor]) as processes:
         query = [CLUSTER, "query", address, f"--table=t={files}", "--format=arrow", sql]
-        results["stook-cluster"] = measure(query, processes, runs)
+        # In turns, since the machine's speed drifts by more than they differ.
+        turns = [(measure(local, []), measure(query, processes)) for _ in range(runs)]
+        results = {"stook": min(it[0] for it in turns), "stook-cluster": min(it[1] for it in turns)}
         if not answer(query).equals(answer(local)):
             sys.exit(f"{title}: the cluster's answer differs from the local one")
     executors = [
@@ -71,7 +69,7 @@ def report(title: str, sql: str, files: str, folder: str, runs: int) -> None:
     ]
     with running([[STOCK, "scheduler", str(PORT)], *executors]) as processes:
         queries = [[STOCK, "query", str(PORT), str(count), files, sql] for count in STOCK_PARTITIONS]
-        results["Ballista"] = min(measure(query, processes, runs) for query in queries)
+        results["Ballista"] = min(measure(query, processes) for query in runs * queries)
     for engine, (seconds, size) in results.items():
         print(f"| {title} | {engine} | {seconds:.2f} | {size / 1e6:,.1f} |", flush=True)
 
