@@ -6,12 +6,11 @@
 use std::borrow::Cow;
 
 use arrow::array::ArrayRef;
-use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 use fearless_simd::{Level, dispatch};
 
 use crate::Result;
-use crate::column::{conform, from_values, real_nulls, values};
+use crate::column::{conform, from_values, nulls_in_any, values};
 
 /// An expression over integers, or over the digits of decimals.
 #[derive(Clone, Debug)]
@@ -36,8 +35,7 @@ impl Arithmetic {
     pub fn evaluate(&self, columns: &[ArrayRef], layout: &DataType) -> Option<Result<ArrayRef>> {
         let mut read = vec![None; columns.len()];
         self.read(columns, &mut read)?;
-        let nulls =
-            columns.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        let nulls = nulls_in_any(columns);
         Some(from_values(layout, self.numbers(&read, Level::new())?.0.into_owned(), nulls))
     }
 

@@ -220,6 +220,11 @@ pub(crate) fn real_nulls(column: &dyn Array) -> Option<NullBuffer> {
     column.logical_nulls().filter(|nulls| nulls.null_count() > 0)
 }
 
+/// The rows in which any of the columns is NULL.
+pub(crate) fn nulls_in_any(columns: &[ArrayRef]) -> Option<NullBuffer> {
+    columns.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()))
+}
+
 /// The rows that are NULL.
 pub(crate) fn for_each_null(nulls: &NullBuffer, visit: impl FnMut(usize)) {
     (!nulls.inner()).set_indices().for_each(visit);

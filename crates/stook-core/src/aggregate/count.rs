@@ -3,12 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int64Array};
-use arrow::buffer::NullBuffer;
 use arrow::datatypes::DataType;
 
 use super::{Accumulator, Function, creates, for_each_value, stored_type};
 use crate::Result;
-use crate::column::real_nulls;
+use crate::column::nulls_in_any;
 
 pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let (state, layouts) = (vec![DataType::Int64], arguments.iter().map(stored_type).collect());
@@ -30,8 +29,7 @@ impl Accumulator for Count {
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let counts = &mut self.counts[..];
-        let nulls =
-            arguments.iter().fold(None, |all, it| NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        let nulls = nulls_in_any(arguments);
         match nulls {
             None => groups.iter().for_each(|&group| counts[group as usize] += 1),
             Some(nulls) => nulls.valid_indices().for_each(|row| counts[groups[row] as usize] += 1),

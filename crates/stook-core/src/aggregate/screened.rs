@@ -5,7 +5,7 @@ use arrow::datatypes::DataType;
 
 use super::extremes::{ranked_layout, to_ranks};
 use super::{Accumulator, Function};
-use crate::column::{conform, real_nulls, take_all, values};
+use crate::column::{conform, nulls_in_any, take_all, values};
 use crate::{Result, Spool};
 
 /// `choice` with a screen, if its last argument has ranks. It must choose the first row in which that is
@@ -38,9 +38,7 @@ impl Accumulator for Screened {
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         // As in the choice itself, -0.0 is 0.0.
         let keys = to_ranks(&crate::comparable(&conform(&arguments[arguments.len() - 1], &self.ranked)?)?);
-        let nulls = arguments
-            .iter()
-            .fold(None, |all, it| arrow::buffer::NullBuffer::union(all.as_ref(), real_nulls(it).as_ref()));
+        let nulls = nulls_in_any(arguments);
         let mut rows = Vec::new();
         for (row, (&group, &key)) in groups.iter().zip(values::<i64>(&keys)).enumerate() {
             let (best, rank) = (&mut self.best[group as usize], key ^ self.flip);
