@@ -11,23 +11,22 @@ pub(crate) const BLOCK: usize = 32;
 /// A value's buffer, its start there and its length. The bytes after it may be read too.
 pub(crate) type Span<'a> = (&'a [u8], usize, usize);
 
-/// Evaluates `$body` with `$span` as a function from a row to its [`Span`], if the layout has those.
+/// Evaluates `$body` with `$span` as a function from a row of an `ArrayData` to its [`Span`], if the layout
+/// has those.
 macro_rules! with_spans {
-    ($column:expr, $span:ident => $body:expr) => {{
+    ($data:expr, $span:ident => $body:expr) => {{
         use arrow::datatypes::DataType::*;
-        let data = $column.to_data();
-        match data.data_type() {
-            Utf8 | Binary => {
-                let $span = $crate::spans::of_offsets::<u32>(&data);
+        match &$data {
+            data if matches!(data.data_type(), Utf8 | Binary) => {
+                let $span = $crate::spans::of_offsets::<u32>(data);
                 Some($body)
             }
-            LargeUtf8 | LargeBinary => {
-                let $span = $crate::spans::of_offsets::<u64>(&data);
+            data if matches!(data.data_type(), LargeUtf8 | LargeBinary) => {
+                let $span = $crate::spans::of_offsets::<u64>(data);
                 Some($body)
             }
-            Utf8View | BinaryView => {
-                let buffers: Vec<&[u8]> = data.buffers().iter().map(|it| it.as_slice()).collect();
-                let $span = $crate::spans::of_views(&data, &buffers);
+            data if matches!(data.data_type(), Utf8View | BinaryView) => {
+                let $span = $crate::spans::of_views(data);
                 Some($body)
             }
             _ => None,
@@ -48,22 +47,19 @@ pub(crate) fn of_offsets<'a, O: arrow::datatypes::ArrowNativeType>(
     }
 }
 
-/// `buffers` starts with that of the views, in which short values lie.
+/// The first buffer is that of the views, in which short values lie.
 #[inline(always)]
-pub(crate) fn of_views<'a>(
-    data: &'a arrow::array::ArrayData,
-    buffers: &'a [&'a [u8]],
-) -> impl Fn(usize) -> Span<'a> + Copy {
+pub(crate) fn of_views<'a>(data: &'a arrow::array::ArrayData) -> impl Fn(usize) -> Span<'a> + Copy {
     const INLINE_BYTES: u32 = 12;
-    let (views, first) =
-        (bytemuck::cast_slice::<u128, [u32; 4]>(&data.buffer(0)[..data.len()]), data.offset());
+    let views = bytemuck::cast_slice::<u128, [u32; 4]>(&data.buffer(0)[..data.len()]);
+    let (buffers, first) = (data.buffers(), data.offset());
     #[inline(always)]
     move |row| {
         let [length, _, buffer, start] = views[row];
         let outside = (buffer as usize + 1, start as usize);
         let (buffer, start) =
             std::hint::select_unpredictable(length <= INLINE_BYTES, (0, 16 * (first + row) + 4), outside);
-        (buffers[buffer], start, length as usize)
+        (buffers[buffer].as_slice(), start, length as usize)
     }
 }
 
@@ -80,7 +76,7 @@ pub(crate) fn copy((from, start, length): Span, to: &mut [u8], at: usize) {
 /// Arrow's kernels call `memcpy` for each value, which takes three times as long for short ones.
 pub(crate) fn take(column: &dyn Array, rows: &[u32], nulls: Option<NullBuffer>) -> Option<ArrayRef> {
     assert!(nulls.as_ref().is_none_or(|nulls| nulls.len() == rows.len()));
-    let (offsets, bytes) = with_spans!(column, span => {
+    let (offsets, bytes) = with_spans!(column.to_data(), span => {
         let mut offsets = vec![0_i64; rows.len() + 1];
         let mut end = 0;
         for (offset, &row) in offsets[1..].iter_mut().zip(rows) {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use arrow::array::*;
 use arrow::datatypes::{DataType, Field, Schema};
 use fastrand::Rng;
-use stook_core::{Budget, Filter, Function, GroupBy, Metrics, Result, Step, Tuning, conform};
+use stook_core::{Budget, Filter, Function, GroupBy, Metrics, Ranking, Result, Step, Tuning, conform};
 
 use support::random::{Source, key_types, number_types};
 use support::reference::{self, Call, Value};
@@ -125,6 +125,43 @@ fn random_queries_match_the_reference_on_every_path() {
         all.spilled_bytes,
     ];
     assert!(paths.iter().all(|&count| count > 20), "{all:?}");
+}
+
+#[test]
+fn the_most_frequent_groups_survive_the_skipping_of_partitions() {
+    let mut skipped = 0;
+    for seed in 0..300 {
+        let rng = &mut Rng::with_seed(seed);
+        let tuning = Tuning { chunk_rows: 64, hash_mask: u64::MAX, ..random_tuning(rng) };
+        let types = [rng.choice([DataType::Int64, DataType::Utf8]).unwrap(), DataType::Int32];
+        let mut sources = types.each_ref().map(|data_type| Source::new(rng, data_type));
+        let batches: Vec<_> =
+            (0..8).map(|_| batch_of(sources.iter_mut().map(|it| it.column(rng, 500)).collect())).collect();
+        let fields: Vec<_> = types.iter().map(|data_type| Field::new("", data_type.clone(), true)).collect();
+        let group_by = GroupBy { input: Arc::new(Schema::new(fields)), keys: vec![0], aggregates: vec![] };
+        let mut group_by = group_by.aggregate("min", &[1]).unwrap().aggregate("count", &[1]).unwrap();
+        if rng.u8(..4) == 0 {
+            group_by.aggregates[1].function = group_by.aggregates[1].function.clone().distinct();
+        }
+        let budget = if rng.bool() { Budget::unlimited() } else { no_memory() };
+        let all = run(&group_by, &budget, Step::Single, &tuning, 1, &batches).unwrap().0;
+        let (step, batches) = match rng.bool() {
+            true => (Step::Single, batches),
+            false => (Step::Final, run(&group_by, &budget, Step::Partial, &tuning, 3, &batches).unwrap().0),
+        };
+        let (aggregation, count) = (group_by.start_within(&budget, step, tuning).unwrap(), rng.usize(1..5));
+        aggregation.rank_by(Ranking { aggregate: 1, descending: true, count });
+        let (some, metrics) = support::finish(&aggregation, rng.usize(1..4), &batches).unwrap();
+        let first = |batches: &[RecordBatch]| {
+            let mut rows = reference::rows(batches);
+            rows.sort_by(|a, b| (&b[2], b).cmp(&(&a[2], a)));
+            rows.truncate(count);
+            rows
+        };
+        assert_eq!(first(&some), first(&all), "seed {seed}");
+        skipped += metrics.skipped_partitions;
+    }
+    assert!(skipped > 100, "{skipped}");
 }
 
 /// The sorted result rows. The first `keys` columns are the keys; `functions` read the last.

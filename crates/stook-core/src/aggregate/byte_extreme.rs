@@ -67,7 +67,7 @@ impl Accumulator for ByteExtreme {
         let (nulls, dictionary) = (real_nulls(&arguments[0]), arguments[0].as_dictionary_opt::<UInt32Type>());
         let (values, codes) =
             dictionary.map_or((&arguments[0], None), |it| (it.values(), Some(&it.keys().values()[..])));
-        with_spans!(values, span => {
+        with_spans!(values.to_data(), span => {
             for (row, &group) in groups.iter().enumerate() {
                 if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
                     self.add(group as usize, span(codes.map_or(row, |codes| codes[row] as usize)));

@@ -13,6 +13,7 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let (state, layouts) = (vec![DataType::Int64], arguments.iter().map(stored_type).collect());
     (name == "count").then(|| Function {
         reads_dictionaries: true,
+        counts_rows: true,
         ..Function::new(name, state, layouts, DataType::Int64, creates(Count::default))
     })
 }

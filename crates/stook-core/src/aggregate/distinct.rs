@@ -24,6 +24,7 @@ impl Function {
             family: None,
             grows: true,
             reads_dictionaries: false,
+            counts_rows: false,
             of_distinct: Some(Arc::new(OfDistinct { function: inner.clone(), counts: false })),
             accumulator: Arc::new(move || Ok(Box::new(Distinct::new(&inner)?))),
             ..self
@@ -46,7 +47,7 @@ impl Distinct {
         let fields: Vec<_> =
             [Field::new("", DataType::UInt32, false)].into_iter().chain(arguments).map(Arc::new).collect();
         let (codec, tuning) = (KeyCodec::new(&fields)?, Tuning::default());
-        let (pairs, hasher) = (KeyTable::new(codec.words()), KeyHasher::new(&tuning));
+        let (pairs, hasher) = (KeyTable::default(), KeyHasher::new(&tuning));
         Ok(Self { inner: inner.clone(), codec, hasher, pairs, groups: 0, chunk_rows: tuning.chunk_rows })
     }
 

@@ -141,6 +141,8 @@ pub struct Function {
     pub(crate) of_distinct: Option<Arc<OfDistinct>>,
     /// Whether its accumulator takes text and binary as dictionaries too, which saves copying each row's.
     pub(crate) reads_dictionaries: bool,
+    /// Whether its result, and its state, is a number of its rows.
+    pub(crate) counts_rows: bool,
 }
 
 /// A function that gives the same result from each group's distinct arguments.
@@ -175,6 +177,7 @@ impl Function {
             accumulator,
             of_distinct: None,
             reads_dictionaries: false,
+            counts_rows: false,
         }
     }
 

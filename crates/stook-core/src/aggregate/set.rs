@@ -83,6 +83,12 @@ impl AccumulatorSet {
             .map(move |it| state.split_off(..it.function.state.len()).expect("the state of each member"))
     }
 
+    /// The column of state that holds an aggregate's count, if that is what it is.
+    pub fn count_column(&self, aggregate: usize) -> Option<usize> {
+        let (before, rest) = self.members.split_at(self.results[aggregate].0);
+        rest[0].function.counts_rows.then(|| before.iter().map(|it| it.function.state.len()).sum())
+    }
+
     pub fn grows(&self) -> bool {
         self.members.iter().any(|member| member.function.grows)
     }

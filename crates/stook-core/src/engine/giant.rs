@@ -28,7 +28,7 @@ impl Giant {
         let (largest, total) =
             (table.groups().max_by_key(items)?, table.groups().map(|it| items(&it)).sum::<usize>());
         (table.groups().len() == 1 || 2 * items(&largest) >= total.max(1)).then(|| {
-            let mut key = KeyTable::new(shared.codec.words());
+            let mut key = KeyTable::default();
             key.lookup(&table.keys_of(&[largest]), &shared.hasher, &mut [0]);
             Self {
                 key,

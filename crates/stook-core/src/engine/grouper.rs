@@ -9,9 +9,9 @@ use super::plan::Shared;
 use super::policy::{Sample, TableUse};
 use super::{Metrics, Step};
 use crate::aggregate::Accumulators;
-use crate::column::{slice_all, take_all};
+use crate::column::{self, slice_all, take_all};
 use crate::keys::{DirectIndex, Keys};
-use crate::partition::{Content, Partition, Partitioner, Radix, ReadBuffers};
+use crate::partition::{Content, Partition, Partitioner, Radix, ReadBuffers, Weights};
 use crate::table::KeyTable;
 use crate::{Claim, Result};
 
@@ -48,7 +48,7 @@ impl Grouper {
     pub fn new(shared: &Arc<Shared>, radix: Option<Radix>) -> Result<Self> {
         let mut grouper = Self {
             shared: Arc::clone(shared),
-            table: KeyTable::new(shared.codec.words()),
+            table: KeyTable::default(),
             direct: DirectIndex::new(&shared.tuning),
             accumulators: Accumulators::new(&shared.set)?,
             by_code: None,
@@ -212,8 +212,7 @@ impl Grouper {
         self.metrics.flushes += 1;
         self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
         self.flush_all()?;
-        (self.table, self.accumulators) =
-            (KeyTable::new(self.shared.codec.words()), Accumulators::new(&self.shared.set)?);
+        (self.table, self.accumulators) = (KeyTable::default(), Accumulators::new(&self.shared.set)?);
         self.count_memory(0);
         Ok(())
     }
@@ -240,9 +239,14 @@ impl Grouper {
 
     fn partition(&mut self, keys: Keys, content: Content, values: &[ArrayRef]) -> Result<()> {
         let shared = &self.shared;
-        shared.hasher.hash_records(&keys.words, shared.codec.words(), &mut self.hashes);
+        shared.hasher.hash_records(&keys.words, keys.width, &mut self.hashes);
         let partitioner = self.partitioner.as_mut().expect("only a grouper with a radix partitions");
-        partitioner.append(shared.row_schema(content), keys, &self.hashes, values)
+        let weights = match (shared.ranked_count(), content) {
+            (None, _) => Weights::Unknown,
+            (Some(_), Content::Arguments(_)) => Weights::One,
+            (Some(count), Content::State) => Weights::Each(column::values(&values[count])),
+        };
+        partitioner.append(shared.row_schema(content), keys, &self.hashes, values, weights)
     }
 
     /// Hands on the cold groups, and compacts the hot ones into a table of their own.
@@ -305,7 +309,7 @@ impl Grouper {
             while run.len() > 0 {
                 shared.pool.workspace.go_on()?;
                 let content = run.content();
-                let (keys, values) = run.read(shared.tuning.chunk_rows, &shared.hasher, &mut buffers)?;
+                let (keys, values) = run.read(shared.tuning.chunk_rows, &mut buffers)?;
                 self.add(keys, content, &values)?;
             }
         }
@@ -344,7 +348,7 @@ impl Grouper {
     }
 
     fn take_table(&mut self) -> KeyTable {
-        let full = std::mem::replace(&mut self.table, KeyTable::new(self.shared.codec.words()));
+        let full = std::mem::take(&mut self.table);
         self.clear_table();
         full
     }

@@ -22,7 +22,7 @@ const PARTITION_HASH_BITS: u32 = 40;
 const SPLIT_BITS: u32 = 6;
 
 /// The most rows in a result batch, and the size past which its keys end it early.
-const BATCH_ROWS: usize = 32768;
+const BATCH_ROWS: u32 = 32768;
 const BATCH_KEY_BYTES: usize = 64 << 20;
 
 /// The groups of all workers, waiting to be read. Clones share the work.
@@ -84,7 +84,7 @@ impl Merge {
     }
 }
 
-/// Joins small partitions into tasks. The largest comes last, to be started first.
+/// Joins small partitions into tasks. The most promising, or else the largest, comes last, to be started first.
 fn tasks_of(shared: &Shared, partitions: Vec<Partition>, radix: Radix) -> Vec<Task> {
     let mut tasks: Vec<(usize, Partition)> = Vec::new();
     let mut metrics = Metrics::default();
@@ -100,7 +100,7 @@ fn tasks_of(shared: &Shared, partitions: Vec<Partition>, radix: Radix) -> Vec<Ta
         }
     }
     shared.report(metrics);
-    tasks.sort_by_key(|(bytes, _)| *bytes);
+    tasks.sort_by_key(|(bytes, runs)| (runs.most_rows(), *bytes));
     tasks.into_iter().map(|(_, runs)| Task::Runs { runs, bits_used: radix.used + radix.bits }).collect()
 }
 
@@ -129,22 +129,15 @@ impl Reader {
             }
         }
         let grouper = self.grouper.as_mut().expect("a task has run");
-        let mut rows = self.unread.len().min(BATCH_ROWS);
-        let keys = loop {
-            let keys = grouper.table().keys_in(self.unread.start..self.unread.start + rows as u32);
-            if rows == 1 || keys.tails.iter().map(|(_, tail)| tail.len()).sum::<usize>() <= BATCH_KEY_BYTES {
-                break keys;
-            }
-            rows /= 2;
-        };
-        let shared = &self.merge.shared;
-        let groups = self.unread.start..self.unread.start + rows as u32;
+        let (shared, start) = (&self.merge.shared, self.unread.start);
+        let groups = grouper.table().leading(start..self.unread.end.min(start + BATCH_ROWS), BATCH_KEY_BYTES);
+        let rows = groups.len();
         self.unread.start = groups.end;
         let contenders =
             shared.ranking.get().map(|&ranking| self.best.contenders(ranking, &self.values, groups.clone()));
         let (keys, values) = match contenders.transpose()?.flatten().filter(|few| few.len() < rows / 2) {
             Some(few) => (grouper.table().keys_of(&few), take_all(&self.values, &few)?),
-            None => (keys, slice_all(&self.values, groups.start as usize, rows)),
+            None => (grouper.table().keys_in(groups), slice_all(&self.values, start as usize, rows)),
         };
         shared.report(Metrics { groups: rows, ..Metrics::default() });
         self.merge.batch([shared.codec.decode(&keys)?, values].concat(), keys.rows).map(Some)
@@ -155,6 +148,12 @@ impl Reader {
         let shared = &self.merge.shared;
         let grouper = match task {
             Task::Table(grouper) => self.grouper.insert(grouper),
+            Task::Runs { runs, .. }
+                if shared.ranked_count().is_some() && self.best.beats(runs.most_rows()) =>
+            {
+                shared.report(Metrics { skipped_partitions: 1, ..Metrics::default() });
+                return Ok(None);
+            }
             Task::Runs { runs, bits_used } => {
                 let radix = Radix { used: bits_used, bits: SPLIT_BITS.min(shared.tuning.partition_bits) };
                 let grouper = match &mut self.grouper {

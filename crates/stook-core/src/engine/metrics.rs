@@ -17,6 +17,8 @@ pub struct Metrics {
     pub swept_partitions: usize,
     /// Partitions that held rows.
     pub partitions: usize,
+    /// Partitions, or sets of small ones, that were not grouped because none of their groups could rank.
+    pub skipped_partitions: usize,
     /// Times that phase 2 had to split its rows again.
     pub splits: usize,
     /// Groups in the result.
@@ -38,6 +40,7 @@ impl std::ops::AddAssign for Metrics {
         self.resumes += other.resumes;
         self.partitions += other.partitions;
         self.swept_partitions += other.swept_partitions;
+        self.skipped_partitions += other.skipped_partitions;
         self.splits += other.splits;
         self.groups += other.groups;
         self.spilled_bytes += other.spilled_bytes;

@@ -272,6 +272,11 @@ impl Shared {
         &self.row_schemas[content.index()]
     }
 
+    /// The column of state with the count by which groups are ranked, if only the greatest are wanted.
+    pub fn ranked_count(&self) -> Option<usize> {
+        self.set.count_column(self.ranking.get().filter(|it| it.descending)?.aggregate)
+    }
+
     pub fn report(&self, metrics: Metrics) {
         *self.metrics.lock().unwrap_or_else(PoisonError::into_inner) += metrics;
     }

@@ -24,9 +24,18 @@ pub struct Ranking {
 
 /// The best values that one reader has given.
 #[derive(Default)]
-pub(super) struct Best(BinaryHeap<Reverse<i64>>);
+pub(super) struct Best {
+    heap: BinaryHeap<Reverse<i64>>,
+    /// The least of them, once they are as many as are used.
+    bar: Option<i64>,
+}
 
 impl Best {
+    /// Whether a count this low cannot be among the greatest.
+    pub fn beats(&self, count: u64) -> bool {
+        self.bar.is_some_and(|bar| i128::from(count) < bar.into())
+    }
+
     /// The groups that may be among the first. A tie may be, and so may a NULL.
     pub fn contenders(
         &mut self,
@@ -40,11 +49,11 @@ impl Best {
         }
         let (ranks, nulls, flip) =
             (to_ranks(&comparable(column)?), real_nulls(column), if ranking.descending { 0 } else { !0 });
-        let (ranks, heap) = (values::<i64>(&ranks), &mut self.0);
+        let (ranks, heap) = (values::<i64>(&ranks), &mut self.heap);
         let least = |heap: &BinaryHeap<Reverse<i64>>| {
             heap.peek().filter(|_| heap.len() == ranking.count).map(|it| it.0)
         };
-        let (mut contenders, mut bar) = (Vec::new(), least(heap));
+        let (mut contenders, mut bar) = (Vec::new(), self.bar);
         for (row, group) in groups.enumerate() {
             let rank = ranks[row] ^ flip;
             if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) || Some(rank) == bar {
@@ -56,6 +65,7 @@ impl Best {
                 contenders.push(group);
             }
         }
+        self.bar = bar;
         Ok(Some(contenders))
     }
 }

@@ -124,7 +124,7 @@ impl Coder {
     pub fn new(tuning: &Tuning) -> Result<Self> {
         let codec = KeyCodec::new(&[Arc::new(Field::new("", DataType::LargeBinary, true))])?;
         Ok(Self {
-            table: KeyTable::new(codec.words()),
+            table: KeyTable::default(),
             codec,
             hasher: KeyHasher::new(tuning),
             cache: Cache::new(),
@@ -148,7 +148,7 @@ impl Coder {
     /// Each row's code, unless the values turn out too many or too long. It must then not be used again.
     pub fn codes(&mut self, column: &ArrayRef) -> Result<Option<Vec<u32>>> {
         let mut codes = vec![0; column.len()];
-        let suits = with_spans!(column, span => match self.words {
+        let suits = with_spans!(column.to_data(), span => match self.words {
             1 => self.fill(column, span, &MASKS_1, &mut codes)?,
             2 => self.fill(column, span, &MASKS_2, &mut codes)?,
             _ => self.fill(column, span, &MASKS_WIDE, &mut codes)?,

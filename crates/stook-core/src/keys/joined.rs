@@ -68,7 +68,7 @@ pub(super) fn encode(
     fixed: &[ArrayRef],
     texts: &[ArrayRef],
     rows: usize,
-) -> Result<(Vec<u8>, Vec<i64>)> {
+) -> Result<(Vec<u8>, Vec<usize>)> {
     let (width, texts) = (layout.width(), texts.iter().map(spans).collect::<Result<Vec<_>>>()?);
     let mut packed = vec![0; rows * width + BLOCK];
     if width > 0 {
@@ -102,20 +102,20 @@ pub(super) fn encode(
             copy(values, span, &mut bytes, at + 1);
             at += 1 + span[1];
         }
-        *offset = at as i64;
+        *offset = at;
     }
     Ok((bytes, offsets))
 }
 
-/// The fixed-width columns, and the bytes of `count` others.
+/// The fixed-width columns, and the bytes of `count` others, of the keys that start at `places`.
 pub(super) fn decode(
     layout: &RowLayout,
-    keys: &LargeBinaryArray,
+    bytes: &[u8],
+    mut places: Vec<usize>,
     count: usize,
 ) -> Result<(Vec<ArrayRef>, Vec<LargeBinaryArray>)> {
-    let (bytes, width, rows) = (keys.value_data(), layout.width(), keys.len());
-    let mut places: Vec<_> =
-        keys.value_offsets()[..rows].iter().map(|&start| start as usize + width).collect();
+    let (width, rows) = (layout.width(), places.len());
+    places.iter_mut().for_each(|place| *place += width);
     let mut fixed = Vec::new();
     if width > 0 {
         let mut packed = vec![0; rows * width + BLOCK];

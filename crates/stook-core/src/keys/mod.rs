@@ -1,4 +1,4 @@
-//! Turns key columns into records of one to four words, and back.
+//! Turns key columns into records of one to eight words, and back.
 //!
 //! The table and the partitions see only records, so they are written once for every kind of key.
 
@@ -12,7 +12,7 @@ pub(crate) mod text;
 use std::borrow::Cow;
 use std::sync::{Arc, OnceLock};
 
-use arrow::array::{Array, ArrayRef, AsArray, OffsetSizeTrait};
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType, FieldRef};
 use arrow::row::{RowConverter, SortField};
@@ -23,33 +23,30 @@ pub(crate) use direct::DirectIndex;
 pub(crate) use hash::KeyHasher;
 
 use crate::Result;
-use crate::column::{conform, narrowest, real_nulls, value_bytes};
+use crate::column::{conform, expand, narrowest, real_nulls, value_bytes};
 use crate::rows::{Room, RowLayout, fixed_width};
+use crate::spans::{Span, with_spans};
 use crate::varying;
 
 /// The most words in a record.
-const MAX_WORDS: usize = 4;
+pub(crate) const MAX_WORDS: usize = 8;
+/// Wider keys of fixed width are encoded as text is.
+const MAX_PACKED_WORDS: usize = 4;
+
+/// The keys from which the shape of text records is chosen.
+const SAMPLE_KEYS: usize = 1024;
 
 /// Evaluates `$body` with the constant `$n` set to the number of words in a record.
 macro_rules! with_words {
     ($words:expr, $n:ident => $body:expr) => {
+        with_words!($words, $n => $body, 1 2 3 4 5 6 7 8)
+    };
+    ($words:expr, $n:ident => $body:expr, $($count:literal)+) => {
         match $words {
-            1 => {
-                const $n: usize = 1;
+            $($count => {
+                const $n: usize = $count;
                 $body
-            }
-            2 => {
-                const $n: usize = 2;
-                $body
-            }
-            3 => {
-                const $n: usize = 3;
-                $body
-            }
-            4 => {
-                const $n: usize = 4;
-                $body
-            }
+            })+
             words => unreachable!("a record of {words} words"),
         }
     };
@@ -60,6 +57,8 @@ pub(crate) use with_words;
 #[derive(Debug)]
 pub(crate) struct Keys<'a> {
     pub rows: usize,
+    /// The words in a record, which is the same for all keys of a codec.
+    pub width: usize,
     /// The records, end to end.
     pub words: Cow<'a, [u64]>,
     /// Each row whose key is longer than its record, with the rest of the key, in row order.
@@ -69,8 +68,8 @@ pub(crate) struct Keys<'a> {
 }
 
 impl<'a> Keys<'a> {
-    fn fixed(rows: usize, words: Cow<'a, [u64]>, nulls: Option<NullBuffer>) -> Self {
-        Self { rows, words, tails: Vec::new(), nulls }
+    fn fixed(width: usize, words: Cow<'a, [u64]>, nulls: Option<NullBuffer>) -> Self {
+        Self { rows: words.len() / width, width, words, tails: Vec::new(), nulls }
     }
 }
 
@@ -80,7 +79,7 @@ pub(crate) struct KeyCodec {
     kind: Kind,
     types: Vec<DataType>,
     /// Chosen from the first keys that any thread sees.
-    text_masks: OnceLock<text::Masks>,
+    shape: OnceLock<text::Shape>,
 }
 
 #[derive(Debug)]
@@ -110,7 +109,7 @@ impl KeyCodec {
         };
         let columns: Option<Vec<_>> = stored.iter().zip(fields).map(column).collect();
         let layout =
-            columns.map(|columns| RowLayout::new(0, columns)).filter(|it| it.width() <= MAX_WORDS * 8);
+            columns.map(|columns| RowLayout::new(0, columns)).filter(|it| it.width() <= MAX_PACKED_WORDS * 8);
         let fixed = stored.iter().zip(fields).filter(|(data_type, _)| !varying::is_bytes(data_type));
         let joined = fixed.map(column).collect::<Option<Vec<_>>>().filter(|_| fields.len() > 1);
         let kind = match (&stored[..], layout) {
@@ -124,15 +123,15 @@ impl KeyCodec {
                 Kind::General { converter, stored }
             }
         };
-        Ok(Self { kind, types, text_masks: OnceLock::new() })
+        Ok(Self { kind, types, shape: OnceLock::new() })
     }
 
-    /// The number of words in a record.
-    pub fn words(&self) -> usize {
+    /// The most words that a record may have.
+    pub fn most_words(&self) -> usize {
         match &self.kind {
             Kind::None => 1,
             Kind::Packed { layout, .. } => layout.width().div_ceil(8),
-            _ => text::WORDS,
+            _ => MAX_WORDS,
         }
     }
 
@@ -145,7 +144,7 @@ impl KeyCodec {
     pub fn name(&self) -> &'static str {
         match &self.kind {
             Kind::None => "none",
-            Kind::Packed { .. } => ["1 word", "2 words", "3 words", "4 words"][self.words() - 1],
+            Kind::Packed { .. } => ["1 word", "2 words", "3 words", "4 words"][self.most_words() - 1],
             Kind::Text => "text",
             Kind::Joined { .. } | Kind::General { .. } => "general",
         }
@@ -160,7 +159,7 @@ impl KeyCodec {
         use_keys: impl FnOnce(Keys) -> Result<T>,
     ) -> Result<T> {
         match &self.kind {
-            Kind::None => use_keys(Keys::fixed(rows, vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
+            Kind::None => use_keys(Keys::fixed(1, vec![0; rows].into(), Some(NullBuffer::new_null(rows)))),
             Kind::Packed { layout, stored } => {
                 let mut columns = comparable_as(columns, stored)?;
                 let nulls = if let [only] = &columns[..] { real_nulls(only) } else { None };
@@ -168,33 +167,17 @@ impl KeyCodec {
                     && layout.width() % 8 == 0
                     && let Ok(words) = bytemuck::try_cast_slice(value_bytes(only))
                 {
-                    return use_keys(Keys::fixed(rows, Cow::Borrowed(words), nulls));
+                    return use_keys(Keys::fixed(self.most_words(), Cow::Borrowed(words), nulls));
                 }
                 if nulls.is_some() {
                     columns[0] = with_nulls(&columns[0], None)?;
                 }
-                let stride = self.words();
+                let stride = self.most_words();
                 let mut words = vec![0; rows * stride];
                 layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
-                use_keys(Keys::fixed(rows, words.into(), nulls))
+                use_keys(Keys::fixed(stride, words.into(), nulls))
             }
-            Kind::Text => match columns[0].as_string_opt::<i32>() {
-                Some(text) => use_keys(self.encode_text(
-                    text.value_data(),
-                    text.value_offsets(),
-                    real_nulls(text),
-                    hasher,
-                )?),
-                None => {
-                    let text = varying::to_binary(&columns[0])?;
-                    use_keys(self.encode_text(
-                        text.value_data(),
-                        text.value_offsets(),
-                        real_nulls(&text),
-                        hasher,
-                    )?)
-                }
-            },
+            Kind::Text => self.encode_text(&expand(&columns[0])?, hasher, use_keys),
             Kind::Joined { layout, stored } => {
                 let (texts, fixed): (Vec<_>, Vec<_>) = columns
                     .iter()
@@ -204,29 +187,42 @@ impl KeyCodec {
                 let (texts, (fixed, types)): (Vec<_>, (Vec<_>, Vec<_>)) =
                     (texts.into_iter().map(|it| it.0).collect(), fixed.into_iter().unzip());
                 let (bytes, offsets) = joined::encode(layout, &comparable_as(&fixed, &types)?, &texts, rows)?;
-                use_keys(self.encode_text(&bytes, &offsets, None, hasher)?)
+                let span = |row: usize| (&bytes[..], offsets[row], offsets[row + 1] - offsets[row]);
+                use_keys(self.encode_spans(rows, span, None, hasher)?)
             }
             Kind::General { converter, stored } => {
                 let encoded = varying::encode_rows(converter, &comparable_as(columns, stored)?)?;
-                use_keys(self.encode_text(encoded.value_data(), encoded.value_offsets(), None, hasher)?)
+                self.encode_text(&(Arc::new(encoded) as _), hasher, use_keys)
             }
         }
     }
 
-    fn encode_text<'a, O: OffsetSizeTrait>(
+    fn encode_text<T>(
         &self,
-        bytes: &'a [u8],
-        offsets: &[O],
+        column: &ArrayRef,
+        hasher: &KeyHasher,
+        use_keys: impl FnOnce(Keys) -> Result<T>,
+    ) -> Result<T> {
+        let (data, rows, nulls) = (column.to_data(), column.len(), real_nulls(column));
+        match with_spans!(data, span => self.encode_spans(rows, span, nulls, hasher)?) {
+            Some(keys) => use_keys(keys),
+            None => self.encode_text(&(Arc::new(varying::to_binary(column)?) as _), hasher, use_keys),
+        }
+    }
+
+    fn encode_spans<'a>(
+        &self,
+        rows: usize,
+        span: impl Fn(usize) -> Span<'a> + Copy,
         nulls: Option<NullBuffer>,
         hasher: &KeyHasher,
     ) -> Result<Keys<'a>> {
-        text::encode(
-            bytes,
-            offsets,
-            nulls,
-            self.text_masks.get_or_init(|| text::Masks::suited_to(offsets)),
-            hasher,
-        )
+        let lengths = || (0..rows.min(SAMPLE_KEYS)).map(|row| span(row).2).collect::<Vec<_>>();
+        self.shape.get_or_init(|| text::Shape::suited_to(&lengths())).encode(rows, span, nulls, hasher)
+    }
+
+    fn decode_text(&self, keys: &Keys) -> LargeBinaryArray {
+        self.shape.get_or_init(|| text::Shape::suited_to(&[])).decode(keys)
     }
 
     /// The key columns of `keys`, in their declared types.
@@ -234,17 +230,26 @@ impl KeyCodec {
         let columns = match &self.kind {
             Kind::None => Vec::new(),
             Kind::Packed { layout, .. } => {
-                let stride = self.words() * 8;
+                let stride = self.most_words() * 8;
                 let mut columns = layout.unpack(bytemuck::cast_slice(&keys.words), stride)?;
                 if keys.nulls.is_some() {
                     columns[0] = with_nulls(&columns[0], keys.nulls.clone())?;
                 }
                 columns
             }
-            Kind::Text => vec![varying::from_binary(text::decode(keys), &self.types[0])?],
+            Kind::Text => vec![varying::from_binary(self.decode_text(keys), &self.types[0])?],
             Kind::Joined { layout, stored } => {
                 let count = stored.iter().filter(|it| varying::is_bytes(it)).count();
-                let (fixed, texts) = joined::decode(layout, &text::decode(keys), count)?;
+                let whole;
+                let (bytes, starts) = match text::in_place(keys) {
+                    Some(in_place) => in_place,
+                    None => {
+                        whole = self.decode_text(keys);
+                        let starts = whole.value_offsets()[..keys.rows].iter();
+                        (whole.value_data(), starts.map(|&start| start as usize).collect())
+                    }
+                };
+                let (fixed, texts) = joined::decode(layout, bytes, starts, count)?;
                 let (mut fixed, mut texts) = (fixed.into_iter(), texts.into_iter());
                 let next = |wanted| match varying::is_bytes(wanted) {
                     true => texts.next().map(|bytes| varying::from_binary(bytes, &varying::widest(wanted))),
@@ -253,7 +258,7 @@ impl KeyCodec {
                 stored.iter().filter_map(next).collect::<Result<_>>()?
             }
             Kind::General { converter, .. } => {
-                let encoded: ArrayRef = Arc::new(text::decode(keys));
+                let encoded: ArrayRef = Arc::new(self.decode_text(keys));
                 let parser = converter.parser();
                 let rows = encoded.as_binary::<i64>().iter().flatten();
                 converter.convert_rows(rows.map(|row| parser.parse(row)))?

@@ -1,183 +1,200 @@
 //! The record of a text or binary key.
 //!
 //! ```text
-//! short  | bytes 0..8 | bytes 8..16 | bit 0: 0, length: 7 bits,  bytes 16..23              |
-//! long   | bytes 0..8 | bytes 8..16 | bit 0: 1, length: 31 bits, hash of the tail: 32 bits |
+//! short  | bit 0: 0, length: 7 bits | the key, then zeros                                       |
+//! long   | bit 0: 1, length of the tail: 31 bits, its hash: 32 bits | the key's start, then zeros |
 //! ```
 //!
-//! The record alone decides a short key. The bytes of a long key after its 16-byte prefix are its
-//! tail, which is compared only when the records are equal.
+//! The record alone decides a short key. The bytes of a long key after its start are its tail,
+//! which is compared only when the records are equal.
 
-use arrow::array::{LargeBinaryArray, OffsetSizeTrait};
+use arrow::array::LargeBinaryArray;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
-use fearless_simd::{Level, Simd, SimdBase, dispatch, u8x32};
 
-use super::{KeyHasher, Keys};
+use super::{KeyHasher, Keys, MAX_WORDS, with_words};
 use crate::column::for_each_null;
+use crate::spans::Span;
 use crate::{Error, Result};
 
-pub(crate) const WORDS: usize = 3;
-const PREFIX: usize = 16;
-/// A key of this length is always long. One that fits in the prefix never is.
-const LONG: usize = 24;
-const LONGEST: usize = i32::MAX as usize;
+const WORD: usize = size_of::<u64>();
+const LONGEST_SHORT: usize = MAX_WORDS * WORD - 1;
+const LONGEST_TAIL: usize = i32::MAX as usize;
 
-pub(crate) type Record = [u64; WORDS];
+/// A tail takes as much time as this many more bytes of a record.
+const TAIL_COST: usize = 48;
+/// Keys that end in a counter may grow by so many bytes.
+const GROWTH: usize = 2;
+/// With fewer keys than this to judge by, records have room for `USUAL_LENGTH`.
+const TELLING_KEYS: usize = 64;
+const USUAL_LENGTH: usize = 20;
 
-/// The bytes handled at once: a record, and room for the shuffle.
-const VECTOR: usize = 32;
-
-/// For each length up to `LONG`: the bytes of a record that hold the key, and the record's own bits.
+/// The size of one query's records, and which keys fit in them.
 #[derive(Debug)]
-#[repr(align(64))]
-pub(super) struct Masks([[[u8; VECTOR]; 2]; LONG + 1]);
-
-impl Masks {
-    /// Partitioned rows are as wide as their longest short key. So the few keys of a column that
-    /// are longer than nearly all others count as long, and the rest stay narrow.
-    pub fn suited_to<O: OffsetSizeTrait>(offsets: &[O]) -> Self {
-        let rare = offsets.len() / 32;
-        let longer_than =
-            |limit| offsets.windows(2).filter(|ends| (ends[1] - ends[0]).as_usize() > limit).count();
-        let longest_short = (PREFIX..LONG - 1).find(|&limit| longer_than(limit) < rare).unwrap_or(LONG - 1);
-        Self(std::array::from_fn(|length| {
-            let (kept, tag) = if length <= longest_short { (length, 2 * length as u8) } else { (PREFIX, 1) };
-            let mask = |byte| if byte != PREFIX && key_byte(byte) < kept { u8::MAX } else { 0 };
-            [std::array::from_fn(mask), std::array::from_fn(|byte| if byte == PREFIX { tag } else { 0 })]
-        }))
-    }
+pub(super) struct Shape {
+    words: usize,
+    longest_short: usize,
+    /// For each length of a short key, and then for a long one: the record's first byte, and the bits that
+    /// hold the key.
+    masks: Vec<u64>,
 }
 
-/// Which byte of a short key lies at a place in its record.
-fn key_byte(place: usize) -> usize {
-    place - usize::from(place > PREFIX)
-}
-
-fn is_long(record: &Record) -> bool {
-    record[2] & 1 == 1
-}
-
-/// The last word of a record without the hash of its tail.
-#[inline(always)]
-pub(crate) fn unhashed(last_word: u64) -> u64 {
-    if last_word & 1 == 1 { last_word & u64::from(u32::MAX) } else { last_word }
-}
-
-fn length(record: &Record) -> usize {
-    (if is_long(record) { record[2] as u32 } else { u32::from(record[2] as u8) }) as usize >> 1
-}
-
-pub(crate) fn tail_length(record: &Record) -> usize {
-    if is_long(record) { length(record) - PREFIX } else { 0 }
-}
-
-/// The rows that have a tail.
-pub(crate) fn long_rows(records: &[Record], simd: Level) -> Vec<u32> {
-    let mut rows = Vec::new();
-    let (blocks, rest) = records.as_chunks::<64>();
-    dispatch!(simd, _ => {
-        for (block, first) in blocks.iter().zip((0..).step_by(64)) {
-            let mut bits = (0..64).fold(0, |bits, row| bits | (block[row][2] & 1) << row);
-            while bits != 0 {
-                rows.push(first + bits.trailing_zeros());
-                bits &= bits - 1;
-            }
-        }
-    });
-    rows.extend(
-        (records.len() - rest.len()..records.len())
-            .filter(|&row| is_long(&records[row]))
-            .map(|row| row as u32),
-    );
-    rows
-}
-
-pub(super) fn encode<'a, O: OffsetSizeTrait>(
-    bytes: &'a [u8],
-    offsets: &[O],
-    nulls: Option<NullBuffer>,
-    masks: &Masks,
-    hasher: &KeyHasher,
-) -> Result<Keys<'a>> {
-    let (mut words, any_long) = dispatch!(hasher.simd, simd => prefixes(simd, bytes, offsets, masks));
-    let records = words.as_chunks_mut().0;
-    if let Some(nulls) = &nulls {
-        for_each_null(nulls, |row| records[row] = [0; WORDS]);
-    }
-
-    let mut tails = Vec::new();
-    if any_long {
-        for row in long_rows(records, hasher.simd) {
-            let key = &bytes[offsets[row as usize].as_usize()..offsets[row as usize + 1].as_usize()];
-            if key.len() > LONGEST {
-                return Err(Error::Invalid("a key is larger than the limit of 2 GiB".into()));
-            }
-            records[row as usize][2] |= (key.len() as u64) << 1;
-            tails.push((row, &key[PREFIX..]));
-        }
-        hash_tails(records, &tails, hasher);
-    }
-    Ok(Keys { rows: offsets.len() - 1, words: words.into(), tails, nulls })
-}
-
-/// The records, with no length or hash yet in those of long keys, and whether there are any of those.
-#[inline(always)]
-fn prefixes<S: Simd, O: OffsetSizeTrait>(
-    simd: S,
-    bytes: &[u8],
-    offsets: &[O],
-    masks: &Masks,
-) -> (Vec<u64>, bool) {
-    let rows = offsets.len() - 1;
-    let mut words = vec![0_u64; rows * WORDS + 1];
-    let records: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
-    let (shuffle, mut tags) = (u8x32::from_fn(simd, |place| key_byte(place) as u8), u8x32::splat(simd, 0));
-    for (row, (&start, &end)) in offsets.iter().zip(&offsets[1..]).enumerate() {
-        // Reading past the key and masking is quicker than a copy of varying length.
-        let from = &bytes[start.as_usize()..];
-        let key = match from.first_chunk() {
-            Some(key) => u8x32::load_array_ref(simd, key),
-            None => u8x32::load_array(simd, padded(from)),
+impl Shape {
+    /// Partitioned rows are as wide as their longest short key. So keys that are longer than most others
+    /// count as long, and the rest stay narrow.
+    pub fn suited_to(lengths: &[usize]) -> Self {
+        let cost = |limit: usize| {
+            let tails = lengths.iter().filter(|&&length| length > limit);
+            lengths.len() * (limit + (limit + 1).next_multiple_of(WORD)) / 2
+                + tails.map(|length| TAIL_COST + length - limit).sum::<usize>()
         };
-        let [mask, tag] = &masks.0[(end - start).as_usize().min(LONG)];
-        let tag = u8x32::load_array_ref(simd, tag);
-        tags |= tag;
-        let record = key.swizzle_dyn(shuffle) & u8x32::load_array_ref(simd, mask) | tag;
-        record.store_slice(&mut records[row * size_of::<Record>()..][..VECTOR]);
+        let is_telling = lengths.iter().filter(|&&length| length > 0).count() >= TELLING_KEYS;
+        let least = if is_telling { WORD } else { USUAL_LENGTH };
+        let mut longest_short = (least..=LONGEST_SHORT).min_by_key(|&limit| cost(limit)).unwrap_or(least);
+        if lengths.iter().all(|&length| length <= longest_short) {
+            longest_short = LONGEST_SHORT.min((longest_short + GROWTH) | (WORD - 1));
+        }
+        let words = longest_short / WORD + 1;
+        let mut masks = vec![0; (longest_short + 2) * words];
+        for (length, mask) in masks.chunks_mut(words).enumerate() {
+            let (first, kept) = if length <= longest_short { (2 * length as u8, length) } else { (1, 0) };
+            let mask: &mut [u8] = bytemuck::cast_slice_mut(mask);
+            mask[0] = first;
+            mask[1..=kept].fill(u8::MAX);
+        }
+        Self { words, longest_short, masks }
     }
-    words.pop();
-    (words, tags.to_array()[PREFIX] & 1 == 1)
+
+    /// The bytes of a long key that are in its record.
+    fn start_bytes(&self) -> usize {
+        self.longest_short + 1 - WORD
+    }
+
+    pub fn encode<'a>(
+        &self,
+        rows: usize,
+        span: impl Fn(usize) -> Span<'a> + Copy,
+        nulls: Option<NullBuffer>,
+        hasher: &KeyHasher,
+    ) -> Result<Keys<'a>> {
+        let (mut words, any_long) = with_words!(self.words, N => self.short_records::<N>(rows, span));
+        if let Some(nulls) = &nulls {
+            for_each_null(nulls, |row| words[row * self.words..][..self.words].fill(0));
+        }
+        let mut tails = Vec::new();
+        if any_long {
+            tails = with_words!(self.words, N => self.fill_long::<N>(words.as_chunks_mut().0, span, hasher)?);
+        }
+        Ok(Keys { rows, width: self.words, words: words.into(), tails, nulls })
+    }
+
+    /// The records, in which long keys are only marked, and whether there are any of those.
+    #[inline(never)]
+    fn short_records<'a, const N: usize>(
+        &self,
+        rows: usize,
+        span: impl Fn(usize) -> Span<'a>,
+    ) -> (Vec<u64>, bool) {
+        let (masks, mut first_words) = (self.masks.as_chunks::<N>().0, 0);
+        let long = masks.len().checked_sub(1).expect("a mask");
+        let record = |row| {
+            let (bytes, start, length) = span(row);
+            let mask = &masks[length.min(long)];
+            first_words |= mask[0];
+            // Reading past the key and masking is quicker than a copy of varying length.
+            match bytes.get(start..start + N * WORD) {
+                Some(key) => masked(key, mask),
+                None => masked(&padded(&bytes[start..]), mask),
+            }
+        };
+        ((0..rows).map(record).collect::<Vec<_>>().into_flattened(), first_words & 1 == 1)
+    }
+
+    /// Writes the records that are marked as long, and returns their tails.
+    fn fill_long<'a, const N: usize>(
+        &self,
+        records: &mut [[u64; N]],
+        span: impl Fn(usize) -> Span<'a>,
+        hasher: &KeyHasher,
+    ) -> Result<Vec<(u32, &'a [u8])>> {
+        let (mask, mut longest) = (self.masks.as_chunks::<N>().0[self.longest_short], 0);
+        let rows = long_rows(records.as_flattened(), N);
+        let tail = |row: u32| {
+            let (bytes, start, length) = span(row as usize);
+            let (key, record) = (&bytes[start..][..length], &mut records[row as usize]);
+            let (start, tail) = (&key[..(N - 1) * WORD], &key[self.start_bytes()..]);
+            record[0] = 1 | (tail.len() as u64) << 1 | u64::from(hasher.hash_tail(tail)) << 32;
+            (1..N).for_each(|word| record[word] = word_at(start, (word - 1) * WORD) & mask[word]);
+            longest = tail.len().max(longest);
+            (row, tail)
+        };
+        let tails = rows.into_iter().map(tail).collect();
+        if longest > LONGEST_TAIL {
+            return Err(Error::Invalid("a key is larger than the limit of 2 GiB".into()));
+        }
+        Ok(tails)
+    }
+
+    pub fn decode(&self, keys: &Keys) -> LargeBinaryArray {
+        let length = |record: &[u64]| match tail_length(record[0]) {
+            0 => usize::from(record[0] as u8 >> 1),
+            tail => self.start_bytes() + tail,
+        };
+        let offsets = OffsetBuffer::<i64>::from_lengths(keys.words.chunks_exact(keys.width).map(length));
+        let total = offsets[keys.rows] as usize;
+        // Each record is written whole; its tail or the next key overwrites the excess.
+        let mut bytes = vec![0; total + keys.width * WORD];
+        with_words!(keys.width, N => {
+            for (record, &start) in keys.words.as_chunks::<N>().0.iter().zip(offsets.iter()) {
+                let (record, room) = (bytemuck::bytes_of(record), &mut bytes[start as usize..][..N * WORD]);
+                match record[0] & 1 {
+                    0 => room[..N * WORD - 1].copy_from_slice(&record[1..]),
+                    _ => room[..(N - 1) * WORD].copy_from_slice(&record[WORD..]),
+                }
+            }
+        });
+        for &(row, tail) in &keys.tails {
+            bytes[offsets[row as usize] as usize + self.start_bytes()..][..tail.len()].copy_from_slice(tail);
+        }
+        bytes.truncate(total);
+        LargeBinaryArray::new(offsets, bytes.into(), keys.nulls.clone())
+    }
 }
 
-/// Puts the hash of each tail in its record.
-pub(crate) fn hash_tails(records: &mut [Record], tails: &[(u32, &[u8])], hasher: &KeyHasher) {
-    for &(row, tail) in tails {
-        let last_word = &mut records[row as usize][2];
-        *last_word = unhashed(*last_word) | u64::from(hasher.hash_tail(tail)) << 32;
-    }
+#[inline(always)]
+fn word_at(bytes: &[u8], at: usize) -> u64 {
+    bytemuck::pod_read_unaligned(&bytes[at..at + WORD])
+}
+
+#[inline(always)]
+fn masked<const N: usize>(key: &[u8], mask: &[u64; N]) -> [u64; N] {
+    let word = |word| if word == 0 { word_at(key, 0) << 8 | 0xff } else { word_at(key, word * WORD - 1) };
+    std::array::from_fn(|index| word(index) & mask[index])
 }
 
 #[cold]
-fn padded(bytes: &[u8]) -> [u8; VECTOR] {
+fn padded(bytes: &[u8]) -> [u8; MAX_WORDS * WORD] {
     std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
 }
 
-pub(super) fn decode(keys: &Keys) -> LargeBinaryArray {
-    let records = keys.words.as_chunks::<WORDS>().0;
-    let offsets = OffsetBuffer::<i64>::from_lengths(records.iter().map(length));
-    let total = offsets[records.len()] as usize;
-    // Each record is written whole; its tail or the next key overwrites the excess.
-    let mut bytes = vec![0; total + LONG];
-    for (record, &start) in records.iter().zip(offsets.iter()) {
-        bytes[start as usize..][..LONG].copy_from_slice(bytemuck::bytes_of(&[
-            record[0],
-            record[1],
-            record[2] >> 8,
-        ]));
+/// From the first word of a record. Zero for a short key.
+#[inline(always)]
+pub(crate) fn tail_length(first_word: u64) -> usize {
+    if first_word & 1 == 1 { first_word as u32 as usize >> 1 } else { 0 }
+}
+
+/// The rows that have a tail, among records of `width` words.
+pub(crate) fn long_rows(words: &[u64], width: usize) -> Vec<u32> {
+    let (mut rows, mut count) = (vec![0; words.len() / width], 0);
+    for (row, record) in (0..).zip(words.chunks_exact(width)) {
+        rows[count] = row;
+        count += record[0] as usize & 1;
     }
-    for &(row, tail) in &keys.tails {
-        bytes[offsets[row as usize] as usize + PREFIX..][..tail.len()].copy_from_slice(tail);
-    }
-    bytes.truncate(total);
-    LargeBinaryArray::new(offsets, bytes.into(), keys.nulls.clone())
+    rows.truncate(count);
+    rows
+}
+
+/// The bytes of the records and where each key starts in them, if all are short.
+pub(super) fn in_place<'a>(keys: &'a Keys) -> Option<(&'a [u8], Vec<usize>)> {
+    let starts = || (0..keys.rows).map(|row| row * keys.width * WORD + 1).collect();
+    keys.tails.is_empty().then(|| (bytemuck::cast_slice(&keys.words), starts()))
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::slab::{SlabPool, Slabs};
+use crate::keys::with_words;
 use crate::{Extent, Result, SpillFile};
 
 /// A row is copied as a block of up to this many bytes, whatever its width, since a copy of a
@@ -63,8 +64,8 @@ impl ChainWriter {
         }
     }
 
-    /// Appends each row to its partition. The rows lie `spacing` bytes apart, and unless that is 8,
-    /// 16, 24 or 32, `OVERRUN` bytes must follow the last one.
+    /// Appends each row to its partition. The rows lie `spacing` bytes apart, and unless that is
+    /// whole words and at most `OVERRUN`, so many bytes must follow the last one.
     pub fn scatter(
         &mut self,
         rows: &[u8],
@@ -73,12 +74,10 @@ impl ChainWriter {
         spare: &mut Slabs,
     ) -> Result<()> {
         match self.stride {
-            ..=8 => self.scatter_blocks(rows, spacing, partitions, spare, 8),
-            9..=16 => self.scatter_blocks(rows, spacing, partitions, spare, 16),
-            17..=24 => self.scatter_blocks(rows, spacing, partitions, spare, 24),
-            25..=32 => self.scatter_blocks(rows, spacing, partitions, spare, 32),
-            33..=48 => self.scatter_blocks(rows, spacing, partitions, spare, 48),
-            49..=OVERRUN => self.scatter_blocks(rows, spacing, partitions, spare, OVERRUN),
+            stride @ ..=OVERRUN => {
+                with_words!(stride.div_ceil(8), N => self.scatter_blocks(rows, spacing, partitions, spare, 8 * N))
+            }
+            ..=96 => self.scatter_blocks(rows, spacing, partitions, spare, 96),
             stride => self.scatter_blocks(rows, spacing, partitions, spare, stride),
         }
     }

@@ -15,7 +15,7 @@ use fearless_simd::{Level, dispatch};
 
 use super::chain::{Chain, OVERRUN};
 use crate::column::conform;
-use crate::keys::{KeyCodec, Keys, text, with_words};
+use crate::keys::{KeyCodec, Keys, with_words};
 use crate::rows::{Room, RowLayout, fixed_width};
 use crate::{Result, varying};
 
@@ -46,7 +46,7 @@ impl Content {
 #[derive(Debug)]
 pub(crate) struct RowSchema {
     pub(super) content: Content,
-    record_words: usize,
+    most_words: usize,
     is_text: bool,
     columns: Vec<(DataType, Storage)>,
 }
@@ -62,7 +62,8 @@ enum Storage {
 /// The room for each part of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Rooms {
-    /// The bytes that are kept of a record's last word.
+    /// The words of a record, and the bytes that are kept of the last.
+    pub words: usize,
     last_word: usize,
     columns: Vec<Room>,
 }
@@ -78,12 +79,12 @@ impl RowSchema {
             Ok((data_type, storage))
         };
         let columns = types.into_iter().map(with_storage).collect::<Result<_>>()?;
-        Ok(Arc::new(Self { content, record_words: keys.words(), is_text: keys.is_text(), columns }))
+        Ok(Arc::new(Self { content, most_words: keys.most_words(), is_text: keys.is_text(), columns }))
     }
 
     /// The least slab size that suits these rows.
     pub fn slab_bytes(self: &Arc<Self>) -> usize {
-        8 * RowFormat::new(self, self.most_room()).stride() + OVERRUN
+        8 * RowFormat::new(self, self.most_room(self.most_words)).stride() + OVERRUN
     }
 
     fn types_in_row(&self) -> impl Iterator<Item = DataType> {
@@ -93,30 +94,27 @@ impl RowSchema {
         })
     }
 
-    pub(super) fn least_room(&self) -> Rooms {
-        Rooms { last_word: 1, columns: vec![Room { bytes: 1, nullable: false }; self.columns.len()] }
+    pub(super) fn least_room(&self, words: usize) -> Rooms {
+        Rooms { words, last_word: 1, columns: vec![Room { bytes: 1, nullable: false }; self.columns.len()] }
     }
 
-    pub(super) fn most_room(&self) -> Rooms {
+    pub(super) fn most_room(&self, words: usize) -> Rooms {
         let room =
             |data_type| Room { bytes: fixed_width(&data_type).expect("a fixed width"), nullable: true };
-        Rooms { last_word: WORD, columns: self.types_in_row().map(room).collect() }
+        Rooms { words, last_word: WORD, columns: self.types_in_row().map(room).collect() }
     }
 
     /// The least room that is at least `rooms` and holds these rows.
     pub(super) fn room_for(&self, rooms: &Rooms, keys: &Keys, in_row: &[ArrayRef], simd: Level) -> Rooms {
-        // The hash of a tail is worth keeping only where most keys have one.
-        let bits = if rooms.last_word == WORD || 2 * keys.tails.len() > keys.rows {
+        let bits = if rooms.last_word == WORD {
             u64::MAX
-        } else if self.is_text {
-            let records = keys.words.as_chunks::<{ text::WORDS }>().0;
-            dispatch!(simd, _ => records.iter().fold(0, |bits, record| bits | text::unhashed(record[2])))
         } else {
-            with_words!(self.record_words, N => dispatch!(simd, _ => {
+            with_words!(keys.width, N => dispatch!(simd, _ => {
                 keys.words.as_chunks::<N>().0.iter().fold(0, |bits, record| bits | record[N - 1])
             }))
         };
         Rooms {
+            words: keys.width,
             last_word: rooms.last_word.max(WORD - bits.leading_zeros() as usize / 8),
             columns: rooms
                 .columns
@@ -192,7 +190,7 @@ pub(super) struct RowFormat {
 
 impl RowFormat {
     pub fn new(schema: &Arc<RowSchema>, rooms: Rooms) -> Self {
-        let key_bytes = (schema.record_words - 1) * WORD + rooms.last_word;
+        let key_bytes = (rooms.words - 1) * WORD + rooms.last_word;
         let layout = RowLayout::new(key_bytes, schema.types_in_row().zip(rooms.columns.iter().copied()));
         Self { schema: Arc::clone(schema), rooms, layout }
     }
@@ -206,18 +204,13 @@ impl RowFormat {
         self.schema.columns.is_empty() && self.rooms.last_word == WORD
     }
 
-    /// Whether the hashes of tails must be computed again.
-    pub fn drops_hashes(&self) -> bool {
-        self.rooms.last_word < WORD
-    }
-
     pub fn record_bytes(&self) -> usize {
-        self.schema.record_words * WORD
+        self.rooms.words * WORD
     }
 
     /// Writes whole records. What is not kept of them lies under the columns, which come next.
     pub fn pack_records(&self, keys: &Keys, packed: &mut [u8]) {
-        with_words!(self.schema.record_words, N => {
+        with_words!(self.rooms.words, N => {
             for (row, record) in packed.chunks_exact_mut(self.stride()).zip(keys.words.as_chunks::<N>().0) {
                 row[..N * WORD].copy_from_slice(bytemuck::bytes_of(record));
             }
@@ -231,7 +224,7 @@ impl RowFormat {
     /// The records of `rows` rows, after which `packed` has [`OVERRUN`] more bytes.
     pub fn records(&self, packed: &[u8], rows: usize) -> Vec<u64> {
         let (stride, kept) = (self.stride(), u64::MAX >> (8 * (WORD - self.rooms.last_word)));
-        with_words!(self.schema.record_words, N => {
+        with_words!(self.rooms.words, N => {
             let record = |row: usize| {
                 let mut record: [u64; N] = bytemuck::pod_read_unaligned(&packed[row * stride..][..N * WORD]);
                 record[N - 1] &= kept;

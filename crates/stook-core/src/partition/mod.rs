@@ -9,6 +9,7 @@ mod pages;
 mod run;
 mod slab;
 mod spill;
+mod tally;
 
 use std::sync::Arc;
 
@@ -18,6 +19,7 @@ use fearless_simd::{Level, dispatch};
 pub(crate) use format::{Content, RowSchema};
 pub(crate) use run::{Partition, ReadBuffers};
 pub(crate) use slab::SlabPool;
+pub(crate) use tally::Weights;
 
 use crate::column::for_each_null;
 use crate::keys::Keys;
@@ -27,6 +29,7 @@ use format::RowFormat;
 use run::Run;
 use slab::Slabs;
 use spill::RunFile;
+use tally::Tally;
 
 /// Each format leaves a slab partly empty in every partition. After this many, rows get all the
 /// room that they could need.
@@ -63,6 +66,8 @@ pub(crate) struct Partitioner {
     file: Option<RunFile>,
     least_spill_bytes: usize,
     spilled_bytes: usize,
+    /// For each partition. Absent once a row has gone uncounted.
+    tallies: Option<Vec<Tally>>,
     targets: Vec<u16>,
     packed: Vec<u8>,
     bytes: usize,
@@ -87,6 +92,7 @@ impl Partitioner {
             file: None,
             least_spill_bytes: tuning.spill_bytes,
             spilled_bytes: 0,
+            tallies: Some(vec![Tally::default(); radix.partitions()]),
             targets: Vec::new(),
             packed: Vec::new(),
             bytes: 0,
@@ -114,8 +120,11 @@ impl Partitioner {
         keys: Keys,
         hashes: &[u64],
         columns: &[ArrayRef],
+        weights: Weights,
     ) -> Result<()> {
-        self.scatter(schema, keys, hashes, columns)?;
+        self.aim(&keys, hashes);
+        self.tallies.take_if(|tallies| !Tally::count(tallies, &self.targets, hashes, weights));
+        self.scatter(schema, keys, columns)?;
         if self.bytes - self.spilled_bytes < self.least_spill_bytes || self.pool.has_room() {
             return Ok(());
         }
@@ -129,14 +138,7 @@ impl Partitioner {
         Ok(())
     }
 
-    fn scatter(
-        &mut self,
-        schema: &Arc<RowSchema>,
-        mut keys: Keys,
-        hashes: &[u64],
-        columns: &[ArrayRef],
-    ) -> Result<()> {
-        self.aim(&keys, hashes);
+    fn scatter(&mut self, schema: &Arc<RowSchema>, mut keys: Keys, columns: &[ArrayRef]) -> Result<()> {
         let (in_row, outside) = schema.split(columns)?;
         self.make_room(schema, &keys, &in_row);
         let store = self.stores[schema.content.index()].last_mut().expect("a store with room");
@@ -191,12 +193,15 @@ impl Partitioner {
         self.stores.resize_with(self.stores.len().max(schema.content.index() + 1), Vec::new);
         let stores = &mut self.stores[schema.content.index()];
         let current = stores.last().map(|store| &store.format.rooms);
-        let rooms = schema.room_for(current.unwrap_or(&schema.least_room()), keys, in_row, self.simd);
+        let rooms =
+            schema.room_for(current.unwrap_or(&schema.least_room(keys.width)), keys, in_row, self.simd);
         if current == Some(&rooms) {
             return;
         }
-        let format =
-            RowFormat::new(schema, if stores.len() < MOST_FORMATS { rooms } else { schema.most_room() });
+        let format = RowFormat::new(
+            schema,
+            if stores.len() < MOST_FORMATS { rooms } else { schema.most_room(keys.width) },
+        );
         let writer = |stride| ChainWriter::new(&self.pool, self.radix.partitions(), stride);
         let varying = (0..schema.varying_columns()).map(|_| writer(1)).collect();
         stores.push(Store {
@@ -209,6 +214,12 @@ impl Partitioner {
 
     pub fn finish(mut self) -> Vec<Partition> {
         let mut partitions = self.close();
+        // The NULL group's hashes are those of whatever lay under its NULLs.
+        let tallies = self.tallies.iter().flatten().take(partitions.len() - 1).copied();
+        for (partition, tally) in partitions.iter_mut().zip(tallies.chain(std::iter::repeat(Tally::UNKNOWN)))
+        {
+            partition.tally = tally;
+        }
         for (partition, runs) in partitions.iter_mut().zip(self.file.into_iter().flat_map(RunFile::finish)) {
             partition.spilled.extend(Some(runs).filter(|runs| runs.bytes > 0));
         }

@@ -10,8 +10,9 @@ use super::chain::{Chain, OVERRUN};
 use super::format::{Content, RowFormat};
 use super::sized;
 use super::spill::SpilledRuns;
+use super::tally::Tally;
 use crate::Result;
-use crate::keys::{KeyHasher, Keys, text};
+use crate::keys::{Keys, text};
 
 /// Long rows are read in chunks of about this size.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -31,11 +32,17 @@ pub(crate) struct Run {
 pub(crate) struct Partition {
     pub(super) runs: Vec<Run>,
     pub(super) spilled: Vec<SpilledRuns>,
+    pub(super) tally: Tally,
 }
 
 impl Partition {
     pub fn bytes(&self) -> usize {
         self.runs.iter().map(Run::bytes).chain(self.spilled.iter().map(|runs| runs.bytes)).sum()
+    }
+
+    /// No group in it has more rows of the input than this.
+    pub fn most_rows(&self) -> u64 {
+        self.tally.most_rows()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -45,6 +52,7 @@ impl Partition {
     pub fn append(&mut self, other: Self) {
         self.runs.extend(other.runs);
         self.spilled.extend(other.spilled);
+        self.tally.add(other.tally);
     }
 
     /// Those in memory come first, which frees it.
@@ -84,7 +92,6 @@ impl Run {
     pub fn read<'a>(
         &mut self,
         most: usize,
-        hasher: &KeyHasher,
         buffers: &'a mut ReadBuffers,
     ) -> Result<(Keys<'a>, Vec<ArrayRef>)> {
         let rows = self.len().min(most).min(1 + self.len().saturating_mul(CHUNK_BYTES) / self.bytes());
@@ -92,27 +99,23 @@ impl Run {
         let packed = sized(&mut buffers.rows, (bytes + OVERRUN).div_ceil(size_of::<u64>()));
         self.rows.read(&mut bytemuck::cast_slice_mut(packed)[..bytes])?;
         let columns = self.format.columns(bytemuck::cast_slice(packed), rows, &mut self.varying)?;
-        let mut words = match self.format.is_record() {
+        let words = match self.format.is_record() {
             true => Cow::Borrowed(&packed[..bytes / size_of::<u64>()]),
             false => Cow::Owned(self.format.records(bytemuck::cast_slice(packed), rows)),
         };
 
-        let mut tails = Vec::new();
+        let (width, mut tails) = (self.format.rooms.words, Vec::new());
         if self.tails.remaining() > 0 {
-            let records = words.as_chunks().0;
-            let long = text::long_rows(records, hasher.simd);
-            let length = |row: u32| text::tail_length(&records[row as usize]);
+            let long = text::long_rows(&words, width);
+            let length = |row: u32| text::tail_length(words[row as usize * width]);
             let bytes = sized(&mut buffers.tails, long.iter().map(|&row| length(row)).sum());
             self.tails.read(bytes)?;
             let mut bytes = &*bytes;
             tails.extend(
                 long.iter().map(|&row| (row, bytes.split_off(..length(row)).expect("the lengths' sum"))),
             );
-            if self.format.drops_hashes() {
-                text::hash_tails(words.to_mut().as_chunks_mut().0, &tails, hasher);
-            }
         }
         let nulls = self.is_null.then(|| NullBuffer::new_null(rows));
-        Ok((Keys { rows, words, tails, nulls }, columns))
+        Ok((Keys { rows, width, words, tails, nulls }, columns))
     }
 }

@@ -28,6 +28,7 @@ const SPARSE_SLOTS: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct KeyTable {
+    /// As in the first keys that it is given.
     record_words: usize,
     slots: Vec<u32>,
     /// The entries' records, then room for a chunk of new ones.
@@ -42,12 +43,12 @@ pub(crate) struct KeyTable {
     retries: [Vec<u32>; 2],
 }
 
-impl KeyTable {
-    pub fn new(record_words: usize) -> Self {
+impl Default for KeyTable {
+    fn default() -> Self {
         Self {
-            record_words,
+            record_words: 1,
             slots: Vec::new(),
-            words: vec![0; record_words],
+            words: vec![0],
             len: 1,
             has_null: false,
             tails: Tails::default(),
@@ -56,7 +57,9 @@ impl KeyTable {
             retries: Default::default(),
         }
     }
+}
 
+impl KeyTable {
     /// Group numbers are below this.
     pub fn len(&self) -> usize {
         self.len
@@ -95,6 +98,8 @@ impl KeyTable {
 
     /// Writes the number of each key to `groups`, adding the keys that are new.
     pub fn lookup(&mut self, keys: &Keys, hasher: &KeyHasher, groups: &mut [u32]) {
+        assert!(self.record_words == keys.width || self.len == 1);
+        self.record_words = keys.width;
         self.reserve(keys.rows, hasher);
         hasher.hash_records(&keys.words, self.record_words, &mut self.hashes);
         let before = self.len;
@@ -139,25 +144,25 @@ impl KeyTable {
             keys.tails.iter().filter(|(row, tail)| !self.tails.claim(groups[*row as usize], tail));
         // Collected first, so that every entry has its tail before any probe goes on.
         for &(row, tail) in mismatched.collect::<Vec<_>>() {
-            let record = keys.words.as_chunks().0[row as usize];
+            let record = &keys.words[row as usize * keys.width..][..keys.width];
             groups[row as usize] = self.lookup_one(record, tail, self.hashes[row as usize]);
         }
     }
 
     #[cold]
-    fn lookup_one(&mut self, record: text::Record, tail: &[u8], hash: u64) -> u32 {
-        let entries = self.words.as_chunks_mut().0;
+    fn lookup_one(&mut self, record: &[u64], tail: &[u8], hash: u64) -> u32 {
+        let entry = |group: usize| group * record.len()..(group + 1) * record.len();
         let mask = self.slots.len() - 1;
         let mut slot = hash as usize & mask;
         loop {
             if self.slots[slot] == 0 {
                 self.slots[slot] = self.len as u32;
-                entries[self.len] = record;
+                self.words[entry(self.len)].copy_from_slice(record);
                 self.len += 1;
                 self.tails.resize(self.len);
             }
             let group = self.slots[slot];
-            if entries[group as usize] == record && self.tails.claim(group, tail) {
+            if self.words[entry(group as usize)] == *record && self.tails.claim(group, tail) {
                 return group;
             }
             slot = (slot + 1) & mask;
@@ -197,10 +202,24 @@ impl KeyTable {
         }
     }
 
+    /// The first of these groups, and as many after it as keep their tails within `bytes`.
+    pub fn leading(&self, groups: Range<u32>, bytes: usize) -> Range<u32> {
+        if self.tails.used_bytes() <= bytes {
+            return groups;
+        }
+        let mut total = 0;
+        let is_excess = |&group: &u32| {
+            total += text::tail_length(self.words[group as usize * self.record_words]);
+            total > bytes && group > groups.start
+        };
+        groups.start..groups.clone().find(is_excess).unwrap_or(groups.end)
+    }
+
     /// The keys of a range of groups.
     pub fn keys_in(&self, groups: Range<u32>) -> Keys<'_> {
         let words = self.record_words;
-        self.keys(self.words[groups.start as usize * words..groups.end as usize * words].into(), groups)
+        let records = &self.words[groups.start as usize * words..groups.end as usize * words];
+        self.keys(records.into(), |row| groups.start + row)
     }
 
     /// The keys of some groups, which are in ascending order.
@@ -209,19 +228,18 @@ impl KeyTable {
             let entries = self.words.as_chunks::<N>().0;
             groups.iter().map(|&group| entries[group as usize]).collect::<Vec<_>>().into_flattened()
         });
-        self.keys(records.into(), groups.iter().copied())
+        self.keys(records.into(), |row| groups[row as usize])
     }
 
-    fn keys<'a>(&'a self, words: Cow<'a, [u64]>, groups: impl Iterator<Item = u32> + Clone) -> Keys<'a> {
-        let rows = words.len() / self.record_words;
-        let nulls = (groups.clone().next() == Some(NULL_GROUP))
+    fn keys<'a>(&'a self, words: Cow<'a, [u64]>, group: impl Fn(u32) -> u32) -> Keys<'a> {
+        let (width, rows) = (self.record_words, words.len() / self.record_words);
+        let nulls = (rows > 0 && group(0) == NULL_GROUP)
             .then(|| (0..rows).map(|row| row > 0).collect::<NullBuffer>());
         let mut tails = Vec::new();
         if self.tails.used_bytes() > 0 {
-            let lengths = words.as_chunks().0.iter().map(text::tail_length);
-            let long = (0..).zip(groups.zip(lengths)).filter(|(_, (_, length))| *length > 0);
-            tails.extend(long.map(|(row, (group, length))| (row, self.tails.get(group, length))));
+            let tail = |row: u32| self.tails.get(group(row), text::tail_length(words[row as usize * width]));
+            tails.extend(text::long_rows(&words, width).into_iter().map(|row| (row, tail(row))));
         }
-        Keys { rows, words, tails, nulls }
+        Keys { rows, width, words, tails, nulls }
     }
 }

@@ -6,7 +6,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use arrow::array::RecordBatch;
-use stook_core::{Budget, GroupBy, Merge, Metrics, Result, Step, Tuning};
+use stook_core::{Aggregation, Budget, GroupBy, Merge, Metrics, Result, Step, Tuning};
 
 /// A budget under which everything spills.
 pub fn no_memory() -> Arc<Budget> {
@@ -22,7 +22,14 @@ pub fn run(
     threads: usize,
     batches: &[RecordBatch],
 ) -> Result<(Vec<RecordBatch>, Metrics)> {
-    let aggregation = group_by.start_within(budget, step, tuning.clone())?;
+    finish(&group_by.start_within(budget, step, tuning.clone())?, threads, batches)
+}
+
+pub fn finish(
+    aggregation: &Aggregation,
+    threads: usize,
+    batches: &[RecordBatch],
+) -> Result<(Vec<RecordBatch>, Metrics)> {
     let early = Mutex::new(Vec::new());
     let partials = in_parallel(threads, |thread| {
         let mut worker = aggregation.worker()?;

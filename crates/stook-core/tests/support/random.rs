@@ -32,7 +32,7 @@ pub fn number_types() -> Vec<DataType> {
 
 /// `count` values of a type, which need not differ.
 pub fn entries(rng: &mut Rng, data_type: &DataType, count: usize) -> ArrayRef {
-    let style = rng.u8(..3);
+    let (style, usual_length) = (rng.u8(..3), rng.usize(..70));
     let wide: ArrayRef = match *data_type {
         DataType::List(_) => {
             let lists = (0..count).map(|_| {
@@ -44,7 +44,7 @@ pub fn entries(rng: &mut Rng, data_type: &DataType, count: usize) -> ArrayRef {
             Arc::new(Float64Array::from_iter_values((0..count).map(|_| float(rng, style))))
         }
         ref it if it.is_string() || it.is_binary() => {
-            Arc::new(StringArray::from_iter_values((0..count).map(|_| text(rng, style))))
+            Arc::new(StringArray::from_iter_values((0..count).map(|_| text(rng, style, usual_length))))
         }
         DataType::Decimal128(precision, scale) => {
             let most = 10_i128.pow(rng.u32(1..=precision.into())) - 1;
@@ -71,12 +71,12 @@ fn float(rng: &mut Rng, style: u8) -> f64 {
     }
 }
 
-fn text(rng: &mut Rng, style: u8) -> String {
+fn text(rng: &mut Rng, style: u8, usual_length: usize) -> String {
     let shared = match style {
         0 => 0,
-        1 => rng.usize(12..24),
+        1 => usual_length + rng.usize(..12),
         _ if rng.u8(..50) == 0 => rng.usize(..3000),
-        _ => 14,
+        _ => usual_length,
     };
     "p".repeat(shared)
         + &(0..rng.usize(..5)).map(|_| rng.choice(['a', 'b', '\0', 'é', 'z']).unwrap()).collect::<String>()

@@ -77,6 +77,7 @@ pub(super) fn with_counts(
         ("bypassed_rows", core.bypassed_rows),
         ("partitions", core.partitions),
         ("swept_partitions", core.swept_partitions),
+        ("skipped_partitions", core.skipped_partitions),
         ("splits", core.splits),
         ("giants", core.giants),
         ("spilled_bytes", core.spilled_bytes),
