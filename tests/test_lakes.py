@@ -2,6 +2,7 @@
 
 import datetime as dt
 import gzip
+import itertools
 import json
 import random
 from decimal import Decimal
@@ -57,6 +58,67 @@ def test_each_format_is_known_by_its_content(writer, tmp_path):
     assert rows(query(f"SELECT count(*) FROM '{path}'")) == [(80_000,)]
     path.write_bytes(path.read_bytes()[:-30])
     assert f"cannot read '{path}'" in fails(sql, f"--table=t={path}")
+
+
+def orc_runs(rng, count, bits):
+    """Repeats, steps, climbs, noise and outliers, so that every kind of run occurs at every width."""
+    values = []
+    while len(values) < count:
+        length, most = rng.choice([1, 5, 40, 700]), 2 ** rng.randrange(bits - 12)
+        base, sign = rng.randint(-most, most), rng.choice([-1, 1])
+        noise = [rng.randrange(most) for _ in range(length)]
+        values += rng.choice(
+            [
+                [base] * length,
+                [base + sign * noise[0] * step for step in range(length)],
+                [base + sign * total for total in itertools.accumulate(noise)],
+                [base + it for it in noise],
+                [base + (it * 999 if rng.random() < 0.03 else it % 50) for it in noise],
+                [rng.choice([-(2 ** (bits - 1)), 2 ** (bits - 1) - 1, it]) for it in noise],
+            ]
+        )
+    return values[:count]
+
+
+@pytest.mark.parametrize(
+    "seed, compression", list(enumerate(["uncompressed", "snappy", "zlib", "zstd", "lz4", "uncompressed"]))
+)
+def test_orc_gives_what_was_written(seed, compression, tmp_path):
+    rng, count = random.Random(seed), 60_000
+
+    def column(values, data_type):
+        share = rng.choice([0, 0, 0.01, 0.7])
+        return pa.array(values, data_type, mask=[rng.random() < share for _ in values])
+
+    long = orc_runs(rng, count, 64)
+    table = pa.table(
+        {
+            "row": range(count),
+            "long": column(long, pa.int64()),
+            "flag": column([it % 3 == 0 for it in long], pa.bool_()),
+            "int": column(orc_runs(rng, count, 32), pa.int32()),
+            "short": column(orc_runs(rng, count, 16), pa.int16()),
+            "day": column(orc_runs(rng, count, 20), pa.date32()),
+            "double": column([it / 7 for it in map(float, long)], pa.float64()),
+            "price": column([Decimal(it % 999) / 100 for it in long], pa.decimal128(5, 2)),
+            "float": column([it % 999 / 4 for it in long], pa.float32()),
+            "text": column(["é" * (it % 9) + str(it % 300) * (it % 4) for it in long], pa.string()),
+            "bytes": column([bytes([it % 256]) * (it % 5) for it in long], pa.binary()),
+            "none": pa.nulls(count, pa.string()),
+        }
+    )
+    pa.orc.write_table(
+        table,
+        tmp_path / "t.orc",
+        compression=compression,
+        stripe_size=rng.choice([200_000, 1 << 26]),
+        dictionary_key_size_threshold=seed % 2,
+        compression_strategy=rng.choice(["speed", "compression"]),
+        file_version="0.11" if seed == 5 else "0.12",
+    )
+    names = rng.sample(table.column_names, table.num_columns)
+    ours = query(f"SELECT {', '.join('t.' + it for it in names)} FROM '{tmp_path}/t.orc' t ORDER BY t.row")
+    assert ours.cast(table.select(names).schema).equals(table.select(names))
 
 
 def test_orc_text_of_fixed_length_loses_its_padding(tmp_path):

@@ -1,4 +1,4 @@
-"""Writes small Parquet or CSV files for the fuzzer to start from."""
+"""Writes small Parquet, ORC or CSV files for the fuzzer to start from."""
 
 import random
 import sys
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
+import pyarrow.orc
 import pyarrow.parquet as pq
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
@@ -21,6 +22,12 @@ for seed in range(300):
         flat.remove("bytes")
         options = pyarrow.csv.WriteOptions(delimiter=rng.choice(",;\t"))
         pyarrow.csv.write_csv(table.select(rng.sample(flat, 3))[:12], folder / str(seed), options)
+        continue
+    if kind == "orc":
+        table = table.select(rng.sample(flat, 1))
+        if not pa.types.is_unsigned_integer(table.schema.types[0]):
+            compression = rng.choice(["uncompressed", "uncompressed", "snappy"])
+            pa.orc.write_table(table, folder / str(seed), compression=compression, dictionary_key_size_threshold=seed % 2)
         continue
     table = table.select([rng.choice(flat)])
     is_delta = pa.types.is_integer(table.schema.types[0]) and rng.random() < 0.5

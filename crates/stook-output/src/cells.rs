@@ -7,6 +7,8 @@ use arrow::buffer::NullBuffer;
 use arrow::error::ArrowError;
 use arrow::util::display::{ArrayFormatter, FormatOptions};
 
+use crate::numbers::Numbers;
+
 const OPTIONS: FormatOptions = FormatOptions::new().with_null("NULL").with_display_error(false);
 
 /// The values of one column.
@@ -14,6 +16,7 @@ pub struct Cells<'a> {
     formatter: ArrayFormatter<'a>,
     /// Present if the values are text already.
     text: Option<&'a LargeStringArray>,
+    numbers: Numbers<'a>,
     nulls: Option<NullBuffer>,
 }
 
@@ -23,15 +26,27 @@ impl<'a> Cells<'a> {
             Ok(Self {
                 formatter: ArrayFormatter::try_new(column, &OPTIONS)?,
                 text: column.as_string_opt(),
+                numbers: Numbers::of(column),
                 nulls: column.logical_nulls(),
             })
         };
         batch.columns().iter().map(cells).collect()
     }
 
+    #[inline]
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    /// Appends a row's value and returns true, if it is a common kind of number.
+    #[inline]
+    pub(crate) fn write_number(&self, row: usize, out: &mut Vec<u8>) -> bool {
+        !self.is_null(row) && self.numbers.write(row, out)
+    }
+
     /// The text of a row's value, written into `buffer`, or nothing for NULL.
     pub fn get<'b>(&'b self, row: usize, buffer: &'b mut String) -> Result<Option<&'b str>, ArrowError> {
-        if self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+        if self.is_null(row) {
             return Ok(None);
         }
         if let Some(text) = self.text {

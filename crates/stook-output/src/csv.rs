@@ -14,6 +14,7 @@ pub(crate) fn write(rows: Rows, delimiter: u8, settings: Settings, out: &mut dyn
     for byte in [delimiter, b'"', b'\n', b'\r'] {
         needs_quotes[usize::from(byte)] = true;
     }
+    let end = |column: usize| if column + 1 == columns { b'\n' } else { delimiter };
     let add = |bytes: &mut Vec<u8>, column: usize, text: Option<&str>| {
         match text.map(|text| if settings.is_terminal { printable(text) } else { text.into() }) {
             Some(text)
@@ -25,7 +26,7 @@ pub(crate) fn write(rows: Rows, delimiter: u8, settings: Settings, out: &mut dyn
             Some(text) => bytes.extend_from_slice(text.as_bytes()),
             None => {}
         }
-        bytes.push(if column + 1 == columns { b'\n' } else { delimiter });
+        bytes.push(end(column));
     };
     let mut header = Vec::new();
     (0..columns).for_each(|column| add(&mut header, column, Some(rows.schema.field(column).name())));
@@ -34,7 +35,10 @@ pub(crate) fn write(rows: Rows, delimiter: u8, settings: Settings, out: &mut dyn
         let (columns, mut buffer, mut bytes) = (Cells::of(&batch)?, String::new(), Vec::new());
         for row in 0..batch.num_rows() {
             for (column, cells) in columns.iter().enumerate() {
-                add(&mut bytes, column, cells.get(row, &mut buffer)?);
+                match cells.write_number(row, &mut bytes) {
+                    true => bytes.push(end(column)),
+                    false => add(&mut bytes, column, cells.get(row, &mut buffer)?),
+                }
             }
         }
         Ok(bytes)

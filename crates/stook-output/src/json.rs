@@ -11,6 +11,7 @@ use arrow::json::writer::{
 };
 
 use crate::cells::is_command;
+use crate::numbers::Numbers;
 use crate::parallel::in_order;
 use crate::{Format, Result, Rows, Settings};
 
@@ -57,13 +58,18 @@ impl EncoderFactory for NamedFloats {
             return Ok(None);
         }
         let floats = arrow::compute::cast(column, &DataType::Float64)?.as_primitive::<Float64Type>().clone();
-        let has_names = floats.values().iter().any(|value| !value.is_finite());
-        Ok(has_names.then(|| NullableEncoder::new(Box::new(Floats(floats)), column.nulls().cloned())))
+        // A narrower float has fewer digits than the double that it equals, so Arrow writes it if it can.
+        let is_ours =
+            floats.data_type() == column.data_type() || floats.values().iter().any(|it| !it.is_finite());
+        Ok(is_ours.then(|| NullableEncoder::new(Box::new(Floats(floats)), column.nulls().cloned())))
     }
 }
 
 impl Encoder for Floats {
     fn encode(&mut self, row: usize, out: &mut Vec<u8>) {
+        if Numbers::Float64(self.0.values()).write(row, out) {
+            return;
+        }
         let text = match self.0.value(row) {
             f64::INFINITY => "\"Infinity\"".into(),
             f64::NEG_INFINITY => "\"-Infinity\"".into(),

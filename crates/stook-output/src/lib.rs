@@ -6,6 +6,7 @@ mod csv;
 mod files;
 mod json;
 mod markup;
+mod numbers;
 mod parallel;
 mod parquet;
 mod preview;

@@ -16,6 +16,8 @@ use crate::{Error, Result, Rows, Settings};
 /// A row group ends with the batch that takes it to either of these. Each thread holds one.
 const GROUP_ROWS: usize = 1 << 18;
 const GROUP_BYTES: usize = 8 << 20;
+/// A larger dictionary would save little in so small a row group, and is slow to fill.
+const DICTIONARY_BYTES: usize = 128 << 10;
 
 impl From<ParquetError> for Error {
     fn from(error: ParquetError) -> Self {
@@ -41,7 +43,10 @@ pub(crate) fn write(
             field.name()
         )));
     }
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
+    let properties = WriterProperties::builder()
+        .set_compression(Compression::SNAPPY)
+        .set_dictionary_page_size_limit(DICTIONARY_BYTES)
+        .build();
     let (mut file, factory) =
         ArrowWriter::try_new(out, schema.clone(), Some(properties))?.into_serialized_writer()?;
     let mut next_group = || {

@@ -7,6 +7,7 @@
 //! A [`Table`] learns its columns from a sample. A [`Scan`] that meets a value or a file which does
 //! not fit them teaches the table and fails with [`Error::Widened`]; a new scan then gets further.
 
+mod codecs;
 mod csv;
 mod error;
 mod format;

@@ -69,7 +69,7 @@ impl Source {
         let header = self.read(offset, self.len.saturating_sub(offset).min(8))?;
         match header[..] {
             [0x15, _, 0x15, ref size @ ..]
-                if super::decode::varint(size).is_some_and(|(size, _)| size / 2 > most as u64) =>
+                if crate::codecs::varint(size).is_some_and(|(size, _)| size / 2 > most as u64) =>
             {
                 Err(io::Error::other("a page declares a size above the memory limit"))
             }

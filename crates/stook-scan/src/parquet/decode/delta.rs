@@ -6,7 +6,7 @@
 
 use bytes::{Buf, Bytes};
 
-use super::plain::padded;
+use crate::codecs::{padded, unzigzag, varint};
 
 pub(super) struct Delta {
     bytes: Bytes,
@@ -30,14 +30,13 @@ struct Miniblock {
 }
 
 fn unsigned(bytes: &mut Bytes) -> Option<u64> {
-    let (value, length) = super::varint(bytes)?;
+    let (value, length) = varint(bytes)?;
     bytes.advance(length);
     Some(value)
 }
 
-/// Stored with its sign in the lowest bit.
 fn signed(bytes: &mut Bytes) -> Option<u64> {
-    unsigned(bytes).map(|value| (value >> 1) ^ (value & 1).wrapping_neg())
+    unsigned(bytes).map(unzigzag)
 }
 
 impl Delta {

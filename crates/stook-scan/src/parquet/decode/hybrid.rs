@@ -8,12 +8,12 @@ use bytes::Bytes;
 use fearless_simd::{Level, Simd, SimdBase, dispatch, u32x8};
 
 use super::cut_short;
-use super::plain::padded;
 use super::unpack::Unpacker;
+use crate::codecs::{padded, spread, varint};
 use crate::error::Cause;
 
 /// Room after the values, for whole vectors here and when they are spread.
-const SLACK: usize = super::spread::WORD;
+const SLACK: usize = spread::WORD;
 
 pub(super) struct Hybrid {
     bytes: Bytes,
@@ -56,7 +56,7 @@ impl Hybrid {
 
     #[inline(always)]
     fn start_run(&mut self) -> Option<()> {
-        let (header, length) = super::varint(&self.bytes[self.next_run..])?;
+        let (header, length) = varint(&self.bytes[self.next_run..])?;
         self.next_run += length;
         let (count, rest) = (u32::try_from(header).ok()? as usize >> 1, &self.bytes[self.next_run..]);
         if header & 1 == 1 {

@@ -7,8 +7,6 @@ mod delta;
 mod hybrid;
 mod pages;
 mod plain;
-mod snappy;
-mod spread;
 mod unpack;
 
 use std::sync::Arc;
@@ -23,13 +21,14 @@ use parquet::column::page::Page;
 use parquet::file::metadata::ColumnChunkMetaData;
 
 use super::source::Source;
+use crate::codecs::snappy;
+use crate::codecs::spread::spread;
 use crate::error::Cause;
 use delta::Delta;
 use hybrid::Hybrid;
 pub(super) use pages::Landmarks;
 use pages::Pages;
 use plain::Plain;
-use spread::spread;
 
 /// Rows are skipped this many at a time, to bound the memory that it takes.
 const SKIP_ROWS: usize = 1 << 14;
@@ -39,13 +38,6 @@ pub(super) const EXPANDED_BYTES: usize = 4 << 20;
 
 fn cut_short() -> Cause {
     "a page ends before its values do".into()
-}
-
-/// The integer at the front of `bytes`, stored seven bits to a byte, and the bytes that it takes.
-#[inline(always)]
-pub(super) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
-    let length = 1 + bytes.iter().take(10).position(|&byte| byte < 0x80)?;
-    Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f)), length))
 }
 
 /// Decodes one column of one row group.

@@ -1,19 +1,19 @@
 //! Parquet's PLAIN encoding: values end to end, and a length before each string.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayData, ArrayRef, LargeBinaryArray, LargeStringArray, make_array};
-use arrow::buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow::array::{ArrayData, ArrayRef, make_array};
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::{ArrowNativeType, DataType};
 use bytes::{Buf, Bytes};
+use fearless_simd::{Level, dispatch};
 use parquet::basic::Type as Physical;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::{cut_short, spread};
+use super::cut_short;
+use crate::codecs::spread::spread;
+use crate::codecs::{padded, texts};
 use crate::error::Cause;
 
-/// A string up to this long is copied as a block of this size, which the next overwrites in part.
-const BLOCK: usize = 32;
+const LENGTH_BYTES: usize = size_of::<u32>();
 const INTERVAL_BYTES: usize = 12;
 
 /// How a column's values are stored, and the layout that they are read into.
@@ -89,7 +89,7 @@ impl Plain {
             Stored::LittleEndian => width,
             Stored::BigEndian(length) => length,
             Stored::Intervals => INTERVAL_BYTES,
-            Stored::Strings => size_of::<u32>(),
+            Stored::Strings => LENGTH_BYTES,
         };
         if page.len() / length < count {
             return Err(cut_short());
@@ -152,62 +152,62 @@ impl Plain {
         rows_left: usize,
         nulls: Option<NullBuffer>,
     ) -> Result<ArrayRef, Cause> {
-        let mut offsets = vec![0_i64; count + 1];
-        let mut text = vec![0; (page.len() / rows_left.max(1) + 1) * count + BLOCK];
-        let (mut rest, mut end) = (&page[..], 0);
-        // Text is valid if all of it is and no value starts inside a character.
-        let mut splits_character = false;
-        for offset in &mut offsets[1..] {
-            let (length, bytes) = rest.split_first_chunk().ok_or_else(cut_short)?;
+        let strings = match page.len() / rows_left.max(1) {
+            usual @ ..=28 => dispatch!(Level::new(), _ => Strings::read::<32>(page, count, usual)),
+            usual => dispatch!(Level::new(), _ => Strings::read::<128>(page, count, usual)),
+        };
+        let Strings { offsets, text } = strings.ok_or_else(cut_short)?;
+        page.advance(text.len() + count * LENGTH_BYTES);
+
+        // SAFETY: the offsets start at zero and never fall.
+        unsafe { texts(offsets, text, nulls, self.data_type.is_string()) }
+    }
+}
+
+/// Values end to end, and the offsets of their ends after a zero.
+struct Strings {
+    offsets: Vec<i64>,
+    text: Vec<u8>,
+}
+
+impl Strings {
+    /// A string of up to `BLOCK` bytes is copied as a block of that size, which the next overwrites in part.
+    #[inline(always)]
+    fn read<const BLOCK: usize>(mut page: &[u8], count: usize, usual_bytes: usize) -> Option<Self> {
+        let (mut offsets, mut text) = (vec![0_i64; count + 1], vec![0; (usual_bytes + 1) * count + BLOCK]);
+        let mut end = 0;
+        let mut ends = offsets[1..].iter_mut();
+        // Each value waits for the length of the one before, unless that is foreseen to be as the first.
+        let first = *page.first_chunk::<LENGTH_BYTES>()?;
+        let length = Some(u32::from_le_bytes(first) as usize).filter(|&length| length <= BLOCK);
+        while let Some(length) = length
+            && let Some((_, bytes)) = page.split_first_chunk().filter(|it| *it.0 == first)
+            && let (Some(block), Some(room)) = (bytes.first_chunk::<BLOCK>(), text[end..].first_chunk_mut())
+            && let Some(offset) = ends.next()
+        {
+            (*room, page, end) = (*block, &bytes[length..], end + length);
+            *offset = end as i64;
+        }
+        for offset in ends {
+            let (length, bytes) = page.split_first_chunk()?;
             let value;
-            (value, rest) =
-                bytes.split_at_checked(u32::from_le_bytes(*length) as usize).ok_or_else(cut_short)?;
+            (value, page) = bytes.split_at_checked(u32::from_le_bytes(*length) as usize)?;
             match (bytes.first_chunk::<BLOCK>(), text[end..].first_chunk_mut()) {
                 (Some(block), Some(room)) if value.len() <= BLOCK => *room = *block,
                 _ => append(&mut text, end, value),
             }
-            splits_character |= value.first().is_some_and(|byte| byte & 0xc0 == 0x80);
             end += value.len();
             *offset = end as i64;
         }
-        page.advance(page.len() - rest.len());
         text.truncate(end);
-
-        if let Some(nulls) = &nulls {
-            let values_so_far = nulls.iter().scan(0, |values, valid| {
-                *values += usize::from(valid);
-                Some(*values)
-            });
-            offsets = [0].into_iter().chain(values_so_far).map(|values| offsets[values]).collect();
-        }
-        // SAFETY: the offsets start at zero and never fall.
-        let offsets = unsafe { OffsetBuffer::new_unchecked(offsets.into()) };
-        if self.data_type == DataType::LargeBinary {
-            return Ok(Arc::new(LargeBinaryArray::new(offsets, text.into(), nulls)));
-        }
-        if splits_character || simdutf8::basic::from_utf8(&text).is_err() {
-            return Err("a text value is not valid UTF-8".into());
-        }
-        // SAFETY: the offsets end at the text's length, there is one for each row and one more,
-        // and the text between any two is UTF-8, as was just checked.
-        Ok(Arc::new(unsafe { LargeStringArray::new_unchecked(offsets, text.into(), nulls) }))
+        Some(Self { offsets, text })
     }
 }
 
 #[inline(never)]
 fn append(text: &mut Vec<u8>, end: usize, value: &[u8]) {
-    if text.len() < end + value.len() + BLOCK {
-        text.resize((end + value.len() + BLOCK) * 3 / 2, 0);
+    if text.len() < end + value.len() {
+        text.resize((end + value.len()) * 3 / 2, 0);
     }
     text[end..][..value.len()].copy_from_slice(value);
-}
-
-/// The first `N` bytes, with zeros for any that are lacking.
-#[inline(always)]
-pub(super) fn padded<const N: usize>(bytes: &[u8]) -> [u8; N] {
-    #[cold]
-    fn short<const N: usize>(bytes: &[u8]) -> [u8; N] {
-        std::array::from_fn(|index| bytes.get(index).copied().unwrap_or(0))
-    }
-    bytes.first_chunk().copied().unwrap_or_else(|| short(bytes))
 }

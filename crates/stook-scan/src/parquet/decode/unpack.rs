@@ -66,6 +66,6 @@ impl<S: Simd> Unpacker<S> {
 
     #[inline(always)]
     fn one(&self, bytes: &[u8], bit: usize) -> u32 {
-        (u64::from_le_bytes(super::plain::padded(&bytes[bit / 8..])) >> (bit % 8)) as u32 & self.mask
+        (u64::from_le_bytes(crate::codecs::padded(&bytes[bit / 8..])) >> (bit % 8)) as u32 & self.mask
     }
 }

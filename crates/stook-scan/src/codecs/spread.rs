@@ -5,10 +5,10 @@ use bytemuck::Pod;
 use fearless_simd::{Level, SimdBase, SimdMask, dispatch, mask32x16, mask64x8, u32x16, u64x8};
 
 /// Rows are filled a word of their bits at a time.
-pub(super) const WORD: usize = 64;
+pub(crate) const WORD: usize = 64;
 
 /// Moves each value to its row, leaving zeros for the NULLs.
-pub(super) fn spread<T: Pod>(mut values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
+pub(crate) fn spread<T: Pod>(mut values: Vec<T>, nulls: Option<&NullBuffer>) -> Vec<T> {
     let Some(nulls) = nulls else { return values };
     let mut rows = vec![T::zeroed(); nulls.len().next_multiple_of(WORD)];
     values.resize(values.len() + WORD, T::zeroed());
