@@ -13,7 +13,7 @@ use arrow::datatypes::{DataType, i256};
 use fearless_simd::{Level, dispatch};
 
 use crate::column::{conform, for_each_null, from_values, real_nulls, value_bytes, values};
-use crate::{Error, Result};
+use crate::{Error, Result, strided};
 
 /// Where each column lies in a row.
 #[derive(Debug)]
@@ -138,33 +138,37 @@ impl Field {
     }
 
     fn write(&self, values: &[u8], rows: &mut [u8], stride: usize) {
-        fn copy<const BYTES: usize>(field: &Field, values: &[u8], rows: &mut [u8], stride: usize) {
-            // Stated once, so that no row's bounds are checked.
-            let (offset, full) = (field.offset, field.full_bytes());
-            assert!(offset <= stride && BYTES <= stride - offset && BYTES <= full);
-            for (row, value) in rows.chunks_exact_mut(stride).zip(values.chunks_exact(full)) {
-                row[offset..][..BYTES].copy_from_slice(&value[..BYTES]);
-            }
+        // A value is cut to the bytes that are kept.
+        macro_rules! write {
+            ($full:literal, as $($kept:literal),+) => {
+                match self.bytes {
+                    $($kept => strided::write(values.as_chunks::<$full>().0, &mut rows[self.offset..], stride, |value| {
+                        *value.first_chunk::<$kept>().expect("no more than it has")
+                    }),)+
+                    bytes => unreachable!("{} kept in {bytes} bytes", self.data_type),
+                }
+            };
         }
-        match self.bytes {
-            1 => copy::<1>(self, values, rows, stride),
-            2 => copy::<2>(self, values, rows, stride),
-            4 => copy::<4>(self, values, rows, stride),
-            8 => copy::<8>(self, values, rows, stride),
-            16 => copy::<16>(self, values, rows, stride),
-            _ => copy::<32>(self, values, rows, stride),
+        match self.full_bytes() {
+            _ if values.is_empty() => {}
+            1 => write!(1, as 1),
+            2 => write!(2, as 2),
+            4 => write!(4, as 1, 2, 4),
+            8 => write!(8, as 1, 2, 4, 8),
+            16 => write!(16, as 1, 2, 4, 8, 16),
+            _ => write!(32, as 32),
         }
     }
 
     fn read(&self, rows: &[u8], stride: usize, nulls: Option<NullBuffer>) -> Result<ArrayRef> {
-        let (data_type, offset) = (stored_type(&self.data_type), self.offset);
+        let (data_type, count) = (stored_type(&self.data_type), rows.len() / stride);
+        let rows = rows.get(self.offset..).unwrap_or_default();
         macro_rules! read {
             ($full:ty, from $($kept:ty),+) => {
                 match self.bytes {
                     $(bytes if bytes == size_of::<$kept>() => {
-                        assert!(offset <= stride && size_of::<$kept>() <= stride - offset);
-                        let kept = move |row: &[u8]| <$kept>::from_le_bytes(*row[offset..].first_chunk().expect("a whole row"));
-                        from_values(data_type, rows.chunks_exact(stride).map(|row| <$full>::from(kept(row))).collect(), nulls)
+                        let widen = |kept| <$full>::from(<$kept>::from_le_bytes(kept));
+                        from_values(data_type, strided::read(rows, stride, count, widen), nulls)
                     })+
                     bytes => unreachable!("{data_type} kept in {bytes} bytes"),
                 }

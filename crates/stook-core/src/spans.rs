@@ -5,6 +5,8 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, LargeBinaryArray, LargeStringArray};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 
+use crate::prefetch::read_ahead;
+
 /// A short value is copied as a block of this size, which the next overwrites in part.
 pub(crate) const BLOCK: usize = 32;
 
@@ -43,6 +45,8 @@ pub(crate) fn of_offsets<'a, O: arrow::datatypes::ArrowNativeType>(
     #[inline(always)]
     move |row| {
         let (end, start) = (offsets[row + 1].as_usize(), offsets[row].as_usize());
+        read_ahead(&offsets[row]);
+        read_ahead(bytes.as_ptr().wrapping_add(start));
         (bytes, start, end - start)
     }
 }
@@ -67,8 +71,14 @@ pub(crate) fn of_views<'a>(data: &'a arrow::array::ArrayData) -> impl Fn(usize) 
 pub(crate) fn copy((from, start, length): Span, to: &mut [u8], at: usize) {
     match (from[start..].first_chunk::<BLOCK>(), to[at..].first_chunk_mut()) {
         (Some(block), Some(room)) if length <= BLOCK => *room = *block,
-        _ => to[at..][..length].copy_from_slice(&from[start..][..length]),
+        _ => copy_exactly(&from[start..][..length], &mut to[at..]),
     }
+}
+
+/// Apart, or the compiler would make both cases one call of `memcpy`.
+#[inline(never)]
+fn copy_exactly(from: &[u8], to: &mut [u8]) {
+    to[..from.len()].copy_from_slice(from);
 }
 
 /// The values of some rows, with these NULLs, in the widest layout. Nothing if the column has no spans.

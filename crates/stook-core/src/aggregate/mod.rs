@@ -42,6 +42,7 @@ pub(crate) use extremes::to_ranks;
 pub(crate) use set::{AccumulatorSet, Accumulators, position_or_push};
 
 use crate::column::{narrowest, real_nulls, values};
+use crate::prefetch::read_ahead;
 use crate::{Result, Spool};
 
 /// So many values are converted at a time, and stay in the L1 cache until they are added.
@@ -252,6 +253,7 @@ fn for_each_value<T: Pod>(column: &dyn Array, groups: &[u32], mut visit: impl Fn
 fn for_each_pair<T: Copy>(groups: &[u32], values: &[T], mut visit: impl FnMut(usize, T)) {
     let ((group_blocks, groups), (value_blocks, values)) = (groups.as_chunks::<4>(), values.as_chunks::<4>());
     for (groups, values) in group_blocks.iter().zip(value_blocks) {
+        read_ahead(values);
         for index in 0..4 {
             visit(groups[index] as usize, values[index]);
         }

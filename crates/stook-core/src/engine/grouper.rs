@@ -309,7 +309,7 @@ impl Grouper {
             while run.len() > 0 {
                 shared.pool.workspace.go_on()?;
                 let content = run.content();
-                let (keys, values) = run.read(shared.tuning.chunk_rows, &mut buffers)?;
+                let (keys, values) = run.read(shared.tuning.chunk_rows, shared.tuning.simd, &mut buffers)?;
                 self.add(keys, content, &values)?;
             }
         }

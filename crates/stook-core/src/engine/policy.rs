@@ -76,10 +76,12 @@ impl TableUse {
 /// would cost as much as partitioning millions of rows.
 #[derive(Debug, Default)]
 struct Forecast {
-    /// The rows and the groups at the last checkpoint, and the share of rows that were hits before it.
+    /// The rows and the groups at the last checkpoint.
     rows: usize,
     groups: usize,
+    /// The share of rows that were hits before it, and the groups that there were meanwhile, on average.
     hit_rate: f64,
+    middle: f64,
 }
 
 impl Forecast {
@@ -89,11 +91,15 @@ impl Forecast {
             return false;
         }
         let hit_rate = 1.0 - (groups - self.groups) as f64 / (rows - self.rows).max(1) as f64;
+        let middle = (groups + self.groups) as f64 / 2.0;
         // Hits rise in step with the groups if all keys are as frequent, and more slowly if not.
-        let rise = (hit_rate - self.hit_rate) / (groups as f64 / 2.0);
-        let when_full = hit_rate + rise * capacity as f64;
-        let is_hopeless = self.groups > 0 && when_full < 0.5;
-        *self = Self { rows, groups, hit_rate };
+        let rise = ((hit_rate - self.hit_rate) / (middle - self.middle)).max(1e-12);
+        let miss_rate = |groups: usize| 1.0 - hit_rate - rise * (groups as f64 - middle);
+        let rows_to_fill = rows as f64 + (miss_rate(groups) / miss_rate(capacity)).ln() / rise;
+        let is_hopeless = self.groups > 0
+            && miss_rate(capacity) > 0.0
+            && rows_to_fill < ((PAYING_ROWS_PER_GROUP - 1) * capacity) as f64;
+        *self = Self { rows, groups, hit_rate, middle };
         is_hopeless
     }
 }

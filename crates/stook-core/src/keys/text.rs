@@ -184,12 +184,16 @@ pub(crate) fn tail_length(first_word: u64) -> usize {
 
 /// The rows that have a tail, among records of `width` words.
 pub(crate) fn long_rows(words: &[u64], width: usize) -> Vec<u32> {
-    let (mut rows, mut count) = (vec![0; words.len() / width], 0);
-    for (row, record) in (0..).zip(words.chunks_exact(width)) {
-        rows[count] = row;
-        count += record[0] as usize & 1;
-    }
-    rows.truncate(count);
+    let mut rows = Vec::with_capacity(words.len() / width);
+    with_words!(width, N => {
+        for (block, first) in words.as_chunks::<N>().0.chunks(64).zip((0..).step_by(64)) {
+            let mut bits = block.iter().rfold(0, |bits, record| 2 * bits + (record[0] & 1));
+            while bits != 0 {
+                rows.push(first + bits.trailing_zeros());
+                bits &= bits - 1;
+            }
+        }
+    });
     rows
 }
 

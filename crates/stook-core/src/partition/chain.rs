@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::slab::{SlabPool, Slabs};
 use crate::keys::with_words;
+use crate::prefetch::prefetch;
 use crate::{Extent, Result, SpillFile};
 
 /// A row is copied as a block of up to this many bytes, whatever its width, since a copy of a
@@ -64,21 +65,14 @@ impl ChainWriter {
         }
     }
 
-    /// Appends each row to its partition. The rows lie `spacing` bytes apart, and unless that is
-    /// whole words and at most `OVERRUN`, so many bytes must follow the last one.
-    pub fn scatter(
-        &mut self,
-        rows: &[u8],
-        spacing: usize,
-        partitions: &[u16],
-        spare: &mut Slabs,
-    ) -> Result<()> {
+    /// Appends each row to its partition. Unless they are records, `OVERRUN` bytes must follow the last.
+    pub fn scatter(&mut self, rows: &[u8], partitions: &[u16], spare: &mut Slabs) -> Result<()> {
         match self.stride {
             stride @ ..=OVERRUN => {
-                with_words!(stride.div_ceil(8), N => self.scatter_blocks(rows, spacing, partitions, spare, 8 * N))
+                with_words!(stride.div_ceil(8), N => self.scatter_blocks(rows, partitions, spare, 8 * N))
             }
-            ..=96 => self.scatter_blocks(rows, spacing, partitions, spare, 96),
-            stride => self.scatter_blocks(rows, spacing, partitions, spare, stride),
+            ..=96 => self.scatter_blocks(rows, partitions, spare, 96),
+            stride => self.scatter_blocks(rows, partitions, spare, stride),
         }
     }
 
@@ -86,14 +80,13 @@ impl ChainWriter {
     fn scatter_blocks(
         &mut self,
         rows: &[u8],
-        spacing: usize,
         partitions: &[u16],
         spare: &mut Slabs,
         block: usize,
     ) -> Result<()> {
         let (heads, stride) = (&mut self.heads[..], self.stride);
         let Some(last) = partitions.len().checked_sub(1) else { return Ok(()) };
-        assert!(block <= stride + OVERRUN && last * spacing + block <= rows.len());
+        assert!(block <= stride + OVERRUN && last * stride + block <= rows.len());
         for (index, &partition) in partitions.iter().enumerate() {
             let head = &mut heads[usize::from(partition)];
             if head.next == head.end {
@@ -105,7 +98,7 @@ impl ChainWriter {
             prefetch(target.wrapping_add(PREFETCH));
             // SAFETY: the assertion keeps the block inside `rows`. By the invariant of `Head`,
             // `stride + OVERRUN` bytes at `target` are ours.
-            unsafe { std::ptr::copy_nonoverlapping(rows.as_ptr().add(index * spacing), target, block) };
+            unsafe { std::ptr::copy_nonoverlapping(rows.as_ptr().add(index * stride), target, block) };
         }
         Ok(())
     }
@@ -142,17 +135,6 @@ impl Head {
     fn room(self) -> usize {
         self.end.addr() - self.next.addr()
     }
-}
-
-#[inline(always)]
-fn prefetch(address: *const u8) {
-    #[cfg(target_arch = "x86_64")]
-    // SAFETY: a prefetch accesses nothing and may be given any address.
-    unsafe {
-        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address.cast());
-    }
-    #[cfg(not(target_arch = "x86_64"))]
-    let _ = address;
 }
 
 /// So many slabs make one block of a spill file.
@@ -227,6 +209,10 @@ impl Chain {
 }
 
 fn copy_from_slab(slabs: &Slabs, index: usize, offset: usize, out: &mut [u8]) {
+    if offset == 0 {
+        // Finding a page takes longer than fetching a line, so that starts earlier still.
+        slabs.bytes((index + 4).min(slabs.len() - 1)).iter().step_by(4096).for_each(|byte| prefetch(byte));
+    }
     // The processor cannot foresee where the next slab is, so it is fetched alongside.
     let next = slabs.bytes((index + 1).min(slabs.len() - 1))[offset..].as_ptr();
     let (from_lines, from_rest) = slabs.bytes(index)[offset..][..out.len()].as_chunks();

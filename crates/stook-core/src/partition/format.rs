@@ -11,15 +11,14 @@ use arrow::array::{Array, ArrayRef, AsArray, Int64Array, LargeBinaryArray};
 use arrow::buffer::OffsetBuffer;
 use arrow::datatypes::{DataType, Int64Type};
 use arrow::row::{RowConverter, SortField};
-use fearless_simd::{Level, dispatch};
+use fearless_simd::Level;
 
 use super::chain::{Chain, OVERRUN};
+use super::squeeze::{Shuffles, Squeeze};
 use crate::column::conform;
-use crate::keys::{KeyCodec, Keys, with_words};
+use crate::keys::{KeyCodec, Keys};
 use crate::rows::{Room, RowLayout, fixed_width};
 use crate::{Result, varying};
-
-const WORD: usize = size_of::<u64>();
 
 /// What the columns beside a key are.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,9 +61,7 @@ enum Storage {
 /// The room for each part of a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Rooms {
-    /// The words of a record, and the bytes that are kept of the last.
-    pub words: usize,
-    last_word: usize,
+    pub record: Squeeze,
     columns: Vec<Room>,
 }
 
@@ -94,28 +91,23 @@ impl RowSchema {
         })
     }
 
-    pub(super) fn least_room(&self, words: usize) -> Rooms {
-        Rooms { words, last_word: 1, columns: vec![Room { bytes: 1, nullable: false }; self.columns.len()] }
+    pub(super) fn least_room(&self, keys: &Keys) -> Rooms {
+        Rooms {
+            record: Squeeze::least(keys),
+            columns: vec![Room { bytes: 1, nullable: false }; self.columns.len()],
+        }
     }
 
     pub(super) fn most_room(&self, words: usize) -> Rooms {
         let room =
             |data_type| Room { bytes: fixed_width(&data_type).expect("a fixed width"), nullable: true };
-        Rooms { words, last_word: WORD, columns: self.types_in_row().map(room).collect() }
+        Rooms { record: Squeeze::most(words), columns: self.types_in_row().map(room).collect() }
     }
 
     /// The least room that is at least `rooms` and holds these rows.
     pub(super) fn room_for(&self, rooms: &Rooms, keys: &Keys, in_row: &[ArrayRef], simd: Level) -> Rooms {
-        let bits = if rooms.last_word == WORD {
-            u64::MAX
-        } else {
-            with_words!(keys.width, N => dispatch!(simd, _ => {
-                keys.words.as_chunks::<N>().0.iter().fold(0, |bits, record| bits | record[N - 1])
-            }))
-        };
         Rooms {
-            words: keys.width,
-            last_word: rooms.last_word.max(WORD - bits.leading_zeros() as usize / 8),
+            record: rooms.record.holding(keys, simd),
             columns: rooms
                 .columns
                 .iter()
@@ -185,14 +177,15 @@ impl RowSchema {
 pub(super) struct RowFormat {
     pub schema: Arc<RowSchema>,
     pub rooms: Rooms,
+    shuffles: Shuffles,
     layout: RowLayout,
 }
 
 impl RowFormat {
     pub fn new(schema: &Arc<RowSchema>, rooms: Rooms) -> Self {
-        let key_bytes = (rooms.words - 1) * WORD + rooms.last_word;
-        let layout = RowLayout::new(key_bytes, schema.types_in_row().zip(rooms.columns.iter().copied()));
-        Self { schema: Arc::clone(schema), rooms, layout }
+        let layout =
+            RowLayout::new(rooms.record.bytes(), schema.types_in_row().zip(rooms.columns.iter().copied()));
+        Self { schema: Arc::clone(schema), shuffles: rooms.record.shuffles(), rooms, layout }
     }
 
     pub fn stride(&self) -> usize {
@@ -201,37 +194,18 @@ impl RowFormat {
 
     /// Whether a row is a whole record and nothing else.
     pub fn is_record(&self) -> bool {
-        self.schema.columns.is_empty() && self.rooms.last_word == WORD
+        self.schema.columns.is_empty() && self.rooms.record.keeps_all()
     }
 
-    pub fn record_bytes(&self) -> usize {
-        self.rooms.words * WORD
-    }
-
-    /// Writes whole records. What is not kept of them lies under the columns, which come next.
-    pub fn pack_records(&self, keys: &Keys, packed: &mut [u8]) {
-        with_words!(self.rooms.words, N => {
-            for (row, record) in packed.chunks_exact_mut(self.stride()).zip(keys.words.as_chunks::<N>().0) {
-                row[..N * WORD].copy_from_slice(bytemuck::bytes_of(record));
-            }
-        });
-    }
-
-    pub fn pack_columns(&self, in_row: &[ArrayRef], rows: &mut [u8], spacing: usize) -> Result<()> {
-        self.layout.pack(in_row, rows, spacing)
+    /// Writes rows to `packed`, which has [`OVERRUN`] more bytes than they take.
+    pub fn pack(&self, keys: &Keys, in_row: &[ArrayRef], packed: &mut [u8], simd: Level) -> Result<()> {
+        self.shuffles.pack(&keys.words, packed, self.stride(), simd);
+        self.layout.pack(in_row, &mut packed[..keys.rows * self.stride()], self.stride())
     }
 
     /// The records of `rows` rows, after which `packed` has [`OVERRUN`] more bytes.
-    pub fn records(&self, packed: &[u8], rows: usize) -> Vec<u64> {
-        let (stride, kept) = (self.stride(), u64::MAX >> (8 * (WORD - self.rooms.last_word)));
-        with_words!(self.rooms.words, N => {
-            let record = |row: usize| {
-                let mut record: [u64; N] = bytemuck::pod_read_unaligned(&packed[row * stride..][..N * WORD]);
-                record[N - 1] &= kept;
-                record
-            };
-            (0..rows).map(record).collect::<Vec<_>>().into_flattened()
-        })
+    pub fn records(&self, packed: &[u8], rows: usize, simd: Level) -> Vec<u64> {
+        self.shuffles.unpack(packed, self.stride(), rows, simd)
     }
 
     pub fn columns(&self, packed: &[u8], rows: usize, chains: &mut [Chain]) -> Result<Vec<ArrayRef>> {

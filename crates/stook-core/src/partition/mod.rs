@@ -9,6 +9,7 @@ mod pages;
 mod run;
 mod slab;
 mod spill;
+mod squeeze;
 mod tally;
 
 use std::sync::Arc;
@@ -33,7 +34,7 @@ use tally::Tally;
 
 /// Each format leaves a slab partly empty in every partition. After this many, rows get all the
 /// room that they could need.
-const MOST_FORMATS: usize = 4;
+const MOST_FORMATS: usize = 5;
 
 /// The bits of a hash that choose its partition.
 #[derive(Clone, Copy, Debug)]
@@ -138,7 +139,7 @@ impl Partitioner {
         Ok(())
     }
 
-    fn scatter(&mut self, schema: &Arc<RowSchema>, mut keys: Keys, columns: &[ArrayRef]) -> Result<()> {
+    fn scatter(&mut self, schema: &Arc<RowSchema>, keys: Keys, columns: &[ArrayRef]) -> Result<()> {
         let (in_row, outside) = schema.split(columns)?;
         self.make_room(schema, &keys, &in_row);
         let store = self.stores[schema.content.index()].last_mut().expect("a store with room");
@@ -154,27 +155,12 @@ impl Partitioner {
                 chains.append(target, value, &mut self.spare)?;
             }
         }
-        let (stride, record_bytes) = (store.format.stride(), store.format.record_bytes());
-        if stride <= record_bytes {
-            // The columns fit in the bytes of each record that are not kept.
-            if !columns.is_empty() {
-                store.format.pack_columns(
-                    &in_row,
-                    bytemuck::cast_slice_mut(keys.words.to_mut()),
-                    record_bytes,
-                )?;
-            }
-            return store.rows.scatter(
-                bytemuck::cast_slice(&keys.words),
-                record_bytes,
-                &self.targets,
-                &mut self.spare,
-            );
+        if store.format.is_record() {
+            return store.rows.scatter(bytemuck::cast_slice(&keys.words), &self.targets, &mut self.spare);
         }
-        let packed = sized(&mut self.packed, keys.rows * stride + OVERRUN);
-        store.format.pack_records(&keys, packed);
-        store.format.pack_columns(&in_row, &mut packed[..keys.rows * stride], stride)?;
-        store.rows.scatter(packed, stride, &self.targets, &mut self.spare)
+        let packed = sized(&mut self.packed, keys.rows * store.format.stride() + OVERRUN);
+        store.format.pack(&keys, &in_row, packed, self.simd)?;
+        store.rows.scatter(packed, &self.targets, &mut self.spare)
     }
 
     /// Chooses each row's partition.
@@ -193,8 +179,7 @@ impl Partitioner {
         self.stores.resize_with(self.stores.len().max(schema.content.index() + 1), Vec::new);
         let stores = &mut self.stores[schema.content.index()];
         let current = stores.last().map(|store| &store.format.rooms);
-        let rooms =
-            schema.room_for(current.unwrap_or(&schema.least_room(keys.width)), keys, in_row, self.simd);
+        let rooms = schema.room_for(current.unwrap_or(&schema.least_room(keys)), keys, in_row, self.simd);
         if current == Some(&rooms) {
             return;
         }

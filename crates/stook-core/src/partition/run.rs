@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::NullBuffer;
+use fearless_simd::Level;
 
 use super::chain::{Chain, OVERRUN};
 use super::format::{Content, RowFormat};
@@ -92,6 +93,7 @@ impl Run {
     pub fn read<'a>(
         &mut self,
         most: usize,
+        simd: Level,
         buffers: &'a mut ReadBuffers,
     ) -> Result<(Keys<'a>, Vec<ArrayRef>)> {
         let rows = self.len().min(most).min(1 + self.len().saturating_mul(CHUNK_BYTES) / self.bytes());
@@ -101,10 +103,10 @@ impl Run {
         let columns = self.format.columns(bytemuck::cast_slice(packed), rows, &mut self.varying)?;
         let words = match self.format.is_record() {
             true => Cow::Borrowed(&packed[..bytes / size_of::<u64>()]),
-            false => Cow::Owned(self.format.records(bytemuck::cast_slice(packed), rows)),
+            false => Cow::Owned(self.format.records(bytemuck::cast_slice(packed), rows, simd)),
         };
 
-        let (width, mut tails) = (self.format.rooms.words, Vec::new());
+        let (width, mut tails) = (self.format.rooms.record.words, Vec::new());
         if self.tails.remaining() > 0 {
             let long = text::long_rows(&words, width);
             let length = |row: u32| text::tail_length(words[row as usize * width]);
