@@ -3,16 +3,17 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayData, ArrayRef, AsArray, BooleanArray, NullBufferBuilder, downcast_primitive_array,
-    make_array,
+    Array, ArrayRef, AsArray, BooleanArray, NullBufferBuilder, PrimitiveArray, downcast_primitive,
+    downcast_primitive_array,
 };
-use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer};
+use arrow::buffer::{BooleanBuffer, Buffer, NullBuffer, ScalarBuffer};
 use arrow::compute::{CastOptions, cast_with_options, take};
 use arrow::datatypes::{ArrowNativeType, DataType, UInt32Type};
 
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
+use crate::gather::{gather, gather_bits};
 use crate::{Result, spans};
 
 /// Returns `column` as `wanted`. A dictionary is expanded; a value that does not fit is an error.
@@ -107,7 +108,7 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
             Some(8) => return from_values(data_type, gather::<u64>(values(entries), codes.values()), nulls),
             _ => {}
         }
-        if let Some(truths) = entries.as_boolean_opt().filter(|truths| truths.len() <= 64 * codes.len()) {
+        if let Some(truths) = entries.as_boolean_opt().filter(|truths| truths.len() <= 16 * codes.len()) {
             return Ok(Arc::new(BooleanArray::new(gather_bits(truths.values(), codes.values()), nulls)));
         }
         // The code under a NULL may be any number.
@@ -118,42 +119,6 @@ pub(crate) fn expand(column: &ArrayRef) -> Result<ArrayRef> {
         }
     }
     expand(&take(entries, dictionary.keys(), None)?)
-}
-
-/// As [`gather`], but a position outside the table reads as any bit.
-fn gather_bits(table: &BooleanBuffer, positions: &[u32]) -> BooleanBuffer {
-    let mut words: Vec<u64> = table.bit_chunks().iter_padded().collect();
-    words.resize(words.len().next_power_of_two(), 0);
-    let words: &[u32] = bytemuck::cast_slice(&words);
-    let mask = words.len().checked_sub(1).expect("a word");
-    let (blocks, rest) = positions.as_chunks::<32>();
-    let mut bits = vec![0; blocks.len() + 1];
-    dispatch!(Level::new(), _ => {
-        let bit = |(index, position): (usize, &u32)| (words[*position as usize >> 5 & mask] >> (position & 31) & 1) << index;
-        for (bits, block) in bits.iter_mut().zip(blocks) {
-            *bits = block.iter().enumerate().map(bit).fold(0, |all, bit| all | bit);
-        }
-        bits[blocks.len()] = rest.iter().enumerate().map(bit).sum::<u32>();
-    });
-    BooleanBuffer::new(Buffer::from_vec(bits), 0, positions.len())
-}
-
-/// Looks each position up in `table`. One outside it, as under a NULL, reads as zero.
-pub(crate) fn gather<T: Pod>(table: &[T], positions: &[u32]) -> Vec<T> {
-    let get = |position: u32| match table.get(position as usize) {
-        Some(&entry) => entry,
-        None => {
-            std::hint::cold_path();
-            T::zeroed()
-        }
-    };
-    // Unrolled by hand: the compiler will not, and so short a loop is limited by its own jump.
-    let (blocks, rest) = positions.as_chunks::<8>();
-    let mut gathered = Vec::with_capacity(blocks.len() + 1);
-    gathered.extend(blocks.iter().map(|block| block.map(get)));
-    let mut gathered = gathered.into_flattened();
-    gathered.extend(rest.iter().copied().map(get));
-    gathered
 }
 
 /// The narrowest layout that holds every value of `data_type`.
@@ -194,12 +159,18 @@ pub(crate) fn from_values<T: ArrowNativeType>(
     values: Vec<T>,
     nulls: Option<NullBuffer>,
 ) -> Result<ArrayRef> {
-    let data = ArrayData::builder(data_type.clone())
-        .len(values.len())
-        .add_buffer(Buffer::from_vec(values))
-        .nulls(nulls)
-        .align_buffers(true);
-    Ok(make_array(data.build()?))
+    let (rows, mut buffer) = (values.len(), Buffer::from_vec(values));
+    if !buffer.as_ptr().addr().is_multiple_of(size_of::<T>().min(16)) {
+        buffer = Buffer::from_slice_ref(buffer.as_slice());
+    }
+    // Not through `ArrayData`, whose checks take as long as a pass over a chunk.
+    macro_rules! column {
+        ($type:ty) => {{
+            let values = ScalarBuffer::new(buffer, 0, rows);
+            Ok(Arc::new(PrimitiveArray::<$type>::try_new(values, nulls)?.with_data_type(data_type.clone())))
+        }};
+    }
+    downcast_primitive!(data_type => (column), other => unreachable!("{other} has no fixed width"))
 }
 
 /// Marks the items for which `is_valid` fails, or nothing if there are none.

@@ -32,6 +32,7 @@ mod column;
 mod engine;
 mod error;
 mod filter;
+mod gather;
 mod keys;
 mod memory;
 mod partition;

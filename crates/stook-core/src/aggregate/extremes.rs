@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array};
-use arrow::datatypes::{DataType, Float64Type};
+use arrow::datatypes::{DataType, Float64Type, UInt32Type};
 use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
@@ -38,7 +38,11 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => creates(move || Extremes::<i128>::new(&types.0, &types.1)),
     };
     let (state, arguments) = (vec![layout.clone(); 2], vec![layout]);
-    Some(Function { family: Some(FAMILY), ..Function::new(name, state, arguments, result, accumulator) })
+    Some(Function {
+        family: Some(FAMILY),
+        reads_dictionaries: true,
+        ..Function::new(name, state, arguments, result, accumulator)
+    })
 }
 
 pub(super) struct Extremes<T> {
@@ -104,6 +108,9 @@ fn rank(bits: i64) -> i64 {
 
 /// The column as integers of the same order, if it is of doubles. A NaN of either sign is greatest.
 pub(crate) fn to_ranks(column: &ArrayRef) -> ArrayRef {
+    if let Some(dictionary) = column.as_dictionary_opt::<UInt32Type>() {
+        return Arc::new(dictionary.with_values(to_ranks(dictionary.values())));
+    }
     let Some(floats) = column.as_primitive_opt::<Float64Type>() else { return Arc::clone(column) };
     let mut ranks = vec![0; floats.len()];
     let pairs = ranks.iter_mut().zip(floats.values());

@@ -6,15 +6,15 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
-use arrow::datatypes::{DataType, i256};
+use arrow::array::{Array, ArrayRef, AsArray, LargeBinaryArray};
+use arrow::datatypes::{DataType, Float64Type, UInt32Type, i256};
 use fearless_simd::{Level, SimdBase, dispatch, u64x4};
 
 use super::exact::{Exact, decompose, power_of_two};
 use super::totals::{Totals, unwrapped};
 use super::{Accumulator, BLOCK_ROWS, Function, creates, for_each_pair};
 use crate::Result;
-use crate::column::{from_values, narrowest, real_nulls, values};
+use crate::column::{expand, from_values, narrowest, real_nulls, values};
 
 /// A mantissa is shifted left by less than this.
 const WINDOW: i64 = 64;
@@ -29,7 +29,11 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
     let state = [Totals::<i128>::state_types(), vec![DataType::Int16, DataType::LargeBinary]].concat();
     let function =
         Function::new(name, state, vec![DataType::Float64], DataType::Float64, creates(FloatSum::default));
-    narrowest(argument).is_floating().then(|| Function { family: Some("float sum"), ..function })
+    narrowest(argument).is_floating().then(|| Function {
+        family: Some("float sum"),
+        reads_dictionaries: true,
+        ..function
+    })
 }
 
 #[derive(Default)]
@@ -97,13 +101,13 @@ impl Limbs {
             .then(|| Self(vec![Quarters::default(); groups]))
     }
 
-    fn add(&mut self, groups: &[u32], fixed: &[[i64; 2]], simd: Level) {
-        let (sums, fixed) = (&mut self.0[..], bytemuck::cast_slice::<_, [u32; 4]>(fixed));
+    fn add<T: Copy>(&mut self, groups: &[u32], items: &[T], quarters: impl Fn(T) -> [u32; 4], simd: Level) {
+        let sums = &mut self.0[..];
         dispatch!(simd, simd => {
             let flip = u64x4::load_array(simd, [0, 0, 0, u64::from(Self::BIAS) | 1 << Self::COUNT_SHIFT]);
-            for_each_pair(groups, fixed, #[inline(always)] |group, quarters: [u32; 4]| {
+            for_each_pair(groups, items, #[inline(always)] |group, item| {
                 let sum = &mut sums[group].0;
-                (u64x4::load_array_ref(simd, sum) + (u64x4::load_array(simd, quarters.map(u64::from)) ^ flip)).store_array(sum);
+                (u64x4::load_array_ref(simd, sum) + (u64x4::load_array(simd, quarters(item).map(u64::from)) ^ flip)).store_array(sum);
             });
         });
     }
@@ -122,7 +126,66 @@ impl Limbs {
     }
 }
 
+/// Fills `fixed` with the values in units. Returns whether any is outside the window.
+fn all_to_fixed(floats: &[f64], unit: i64, fixed: &mut [[i64; 2]]) -> bool {
+    dispatch!(Level::new(), _ => {
+        fixed.iter_mut().zip(floats).fold(false, |any, (fixed, &value)| {
+            let outside;
+            (*fixed, outside) = to_fixed(value, unit);
+            any | outside
+        })
+    })
+}
+
 impl FloatSum {
+    /// Converts each entry of a dictionary once. Returns false, and adds nothing, unless all are in the window.
+    fn add_codes(&self, column: &ArrayRef, groups: &[u32], limbs: &mut Limbs) -> bool {
+        let (Some(dictionary), Some(unit)) = (column.as_dictionary_opt::<UInt32Type>(), self.unit) else {
+            return false;
+        };
+        let mut entries = vec![[0; 2]; dictionary.values().len()];
+        let is_inside = !all_to_fixed(values(dictionary.values()), unit.into(), &mut entries);
+        if is_inside {
+            let entries = bytemuck::cast_slice::<_, [u32; 4]>(&entries);
+            limbs.add(groups, dictionary.keys().values(), |code| entries[code as usize], Level::new());
+        }
+        is_inside
+    }
+
+    fn add_floats(&mut self, column: &ArrayRef, groups: &[u32], mut limbs: Option<&mut Limbs>) {
+        if self.unit.is_none() {
+            self.unit = choose_unit(column.as_primitive::<Float64Type>().iter().flatten());
+        }
+        // With no unit yet there is no normal value, and any window leaves the totals at zero.
+        let (unit, nulls, mut fixed) =
+            (i64::from(self.unit.unwrap_or(0)), real_nulls(column), [[0; 2]; BLOCK_ROWS]);
+        for (block, (floats, groups)) in
+            values::<f64>(column).chunks(BLOCK_ROWS).zip(groups.chunks(BLOCK_ROWS)).enumerate()
+        {
+            let nulls = nulls.as_ref().map(|nulls| nulls.inner().slice(block * BLOCK_ROWS, floats.len()));
+            if all_to_fixed(floats, unit, &mut fixed) {
+                let is_outlier = |&row: &usize| {
+                    to_fixed(floats[row], unit).1 && nulls.as_ref().is_none_or(|it| it.value(row))
+                };
+                (0..floats.len())
+                    .filter(is_outlier)
+                    .for_each(|row| self.outliers.of(groups[row] as usize).add_float(floats[row]));
+            }
+            let fixed = &fixed[..floats.len()];
+            if let Some(limbs) = &mut limbs {
+                limbs.add(groups, bytemuck::cast_slice(fixed), |quarters| quarters, Level::new());
+                continue;
+            }
+            let mut add = self.totals.adder();
+            let mut add =
+                |group, [low, high]: [i64; 2]| add(group, i128::from(high) << 64 | i128::from(low as u64), 1);
+            match nulls {
+                None => for_each_pair(groups, fixed, add),
+                Some(nulls) => nulls.set_indices().for_each(|row| add(groups[row] as usize, fixed[row])),
+            }
+        }
+    }
+
     fn exact_total(&self, group: usize) -> Exact {
         let outliers = self.outliers.sums.get(group).and_then(Option::as_deref);
         let mut exact = outliers.cloned().unwrap_or_default();
@@ -155,51 +218,20 @@ impl Accumulator for FloatSum {
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         let column = &arguments[0];
-        if self.unit.is_none() {
-            self.unit = choose_unit(column.as_primitive::<arrow::datatypes::Float64Type>().iter().flatten());
-        }
-        // With no unit yet there is no normal value, and any window leaves the totals at zero.
-        let unit = i64::from(self.unit.unwrap_or(0));
-        let (nulls, mut fixed, simd) = (real_nulls(column), [[0; 2]; BLOCK_ROWS], Level::new());
-        let mut limbs = Limbs::new(self.totals.cells().len(), groups.len()).filter(|_| nulls.is_none());
-        for (block, (floats, groups)) in
-            values::<f64>(column).chunks(BLOCK_ROWS).zip(groups.chunks(BLOCK_ROWS)).enumerate()
-        {
-            let any_outside = dispatch!(simd, _ => {
-                fixed.iter_mut().zip(floats).fold(false, |any, (fixed, &value)| {
-                    let outside;
-                    (*fixed, outside) = to_fixed(value, unit);
-                    any | outside
-                })
-            });
-            let nulls = nulls.as_ref().map(|nulls| nulls.inner().slice(block * BLOCK_ROWS, floats.len()));
-            if any_outside {
-                let is_outlier = |&row: &usize| {
-                    to_fixed(floats[row], unit).1 && nulls.as_ref().is_none_or(|it| it.value(row))
-                };
-                (0..floats.len())
-                    .filter(is_outlier)
-                    .for_each(|row| self.outliers.of(groups[row] as usize).add_float(floats[row]));
-            }
-            if let Some(limbs) = &mut limbs {
-                limbs.add(groups, &fixed[..floats.len()], simd);
-                continue;
-            }
-            let mut add = self.totals.adder();
-            let mut add = |group: u32, [low, high]: [i64; 2]| {
-                add(group as usize, i128::from(high) << 64 | i128::from(low as u64), 1)
-            };
-            match nulls {
-                None => groups.iter().zip(&fixed).for_each(|(&group, &fixed)| add(group, fixed)),
-                Some(nulls) => nulls.set_indices().for_each(|row| add(groups[row], fixed[row])),
-            }
+        let mut limbs =
+            Limbs::new(self.totals.cells().len(), groups.len()).filter(|_| column.null_count() == 0);
+        if !limbs.as_mut().is_some_and(|limbs| self.add_codes(column, groups, limbs)) {
+            self.add_floats(&expand(column)?, groups, limbs.as_mut());
         }
         for (group, (low, high, count)) in limbs.iter().flat_map(Limbs::totals).enumerate() {
             match high.checked_mul(1 << 64).and_then(|high| high.checked_add(low)) {
                 Some(total) => self.totals.adder()(group, total, count),
-                None => {
-                    self.add_foreign(group, (i256::from(high) << 64) + i256::from(low), unit as i16, count)
-                }
+                None => self.add_foreign(
+                    group,
+                    (i256::from(high) << 64) + i256::from(low),
+                    self.unit.unwrap_or(0),
+                    count,
+                ),
             }
         }
         Ok(())

@@ -43,7 +43,11 @@ pub(super) fn function(name: &str, arguments: &[DataType]) -> Option<Function> {
         _ => (Totals::<i128>::state_types(), creates(move || Sum::<i128, i128>::new(&meaning))),
     };
     let arguments = vec![layout];
-    Some(Function { family: Some(FAMILY), ..Function::new(name, state, arguments, result, accumulator) })
+    Some(Function {
+        family: Some(FAMILY),
+        reads_dictionaries: true,
+        ..Function::new(name, state, arguments, result, accumulator)
+    })
 }
 
 fn scale_of(data_type: &DataType) -> Option<i8> {

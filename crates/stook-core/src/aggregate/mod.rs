@@ -34,8 +34,8 @@ mod totals;
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef};
-use arrow::datatypes::DataType;
+use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::datatypes::{DataType, UInt32Type};
 use bytemuck::Pod;
 
 pub(crate) use extremes::to_ranks;
@@ -140,7 +140,8 @@ pub struct Function {
     /// Makes its accumulator.
     pub accumulator: NewAccumulator,
     pub(crate) of_distinct: Option<Arc<OfDistinct>>,
-    /// Whether its accumulator takes text and binary as dictionaries too, which saves copying each row's.
+    /// Whether its accumulator takes dictionaries too, which saves copying each row's value. Those of numbers
+    /// have no NULL among their entries.
     pub(crate) reads_dictionaries: bool,
     /// Whether its result, and its state, is a number of its rows.
     pub(crate) counts_rows: bool,
@@ -242,6 +243,15 @@ fn integer_layout(data_type: &DataType) -> Option<DataType> {
 /// Calls `visit` with the group and the value of each row that is not NULL.
 #[inline(always)]
 fn for_each_value<T: Pod>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
+    let Some(dictionary) = column.as_dictionary_opt::<UInt32Type>() else {
+        return for_each_valid(column, groups, visit);
+    };
+    let entries = values::<T>(dictionary.values());
+    for_each_valid(dictionary.keys(), groups, |group, code: u32| visit(group, entries[code as usize]));
+}
+
+#[inline(always)]
+fn for_each_valid<T: Pod>(column: &dyn Array, groups: &[u32], mut visit: impl FnMut(usize, T)) {
     let values = values::<T>(column);
     match real_nulls(column) {
         None => for_each_pair(groups, values, visit),

@@ -1,9 +1,12 @@
 //! All the aggregates of a query, driven as one.
 
+use std::sync::Arc;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::datatypes::{DataType, UInt32Type};
 
 use super::{Accumulator, Function, summary};
+use crate::gather::is_tiny;
 use crate::partition::Content;
 use crate::varying::is_bytes;
 use crate::{Aggregate, Error, Filter, Result, Spool, conform};
@@ -63,13 +66,22 @@ impl AccumulatorSet {
         let layout = &self.arguments[stream][argument].1;
         let mut readers =
             self.members.iter().filter(|it| it.stream == stream && it.arguments.contains(&argument));
-        let may_stay = is_bytes(layout)
-            && column.as_dictionary_opt::<UInt32Type>().is_some_and(|it| it.values().data_type() == layout);
-        if may_stay && readers.all(|it| it.function.reads_dictionaries) {
-            Ok(column)
-        } else {
-            conform(&column, layout)
-        }
+        let dictionary = column
+            .as_dictionary_opt::<UInt32Type>()
+            .filter(|_| readers.all(|it| it.function.reads_dictionaries));
+        let kept = dictionary.and_then(|dictionary| {
+            let entries = dictionary.values();
+            match layout.primitive_width() {
+                None => (is_bytes(layout) && entries.data_type() == layout).then(|| Arc::clone(&column)),
+                Some(size) if is_tiny(entries.len(), size) || entries.len() > column.len() / 4 => None,
+                // An entry that does not fit may be one that no row uses.
+                Some(_) => conform(entries, layout)
+                    .ok()
+                    .filter(|it| it.null_count() == 0)
+                    .map(|it| Arc::new(dictionary.with_values(it)) as _),
+            }
+        });
+        kept.map_or_else(|| conform(&column, layout), Ok)
     }
 
     pub fn reads(&self, stream: usize) -> bool {

@@ -13,8 +13,8 @@ use crate::partition::Partition;
 const GROWTH: usize = 3;
 /// Sweeps start this many times sooner where they shrink rows about `EARLY_GROWTH` times. Slabs that are used
 /// again then save more time than the sweeps take.
-const EARLY: usize = 4;
-const EARLY_GROWTH: usize = 16;
+const EARLY: usize = 12;
+const EARLY_GROWTH: usize = 8;
 /// Whether a sweep pays is judged from this many whole partitions.
 const TRIAL_PARTITIONS: usize = 4;
 

@@ -12,7 +12,8 @@ use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
 use super::coder::Coder;
-use crate::column::{conform, expand, for_each_null, gather, real_nulls, take_all, values};
+use crate::column::{conform, expand, for_each_null, real_nulls, take_all, values};
+use crate::gather::gather;
 use crate::varying::is_bytes;
 use crate::{Result, Tuning};
 

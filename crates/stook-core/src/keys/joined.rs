@@ -10,7 +10,8 @@ use arrow::array::{Array, ArrayRef, AsArray, GenericByteArray, LargeBinaryArray,
 use arrow::buffer::{Buffer, OffsetBuffer};
 use arrow::datatypes::{ArrowNativeType, ByteArrayType, DataType, UInt32Type};
 
-use crate::column::{for_each_null, gather, real_nulls};
+use crate::column::{for_each_null, real_nulls};
+use crate::gather::gather;
 use crate::rows::RowLayout;
 use crate::spans::BLOCK;
 use crate::{Result, varying};

@@ -129,10 +129,10 @@ impl RowSchema {
     /// Splits columns into what goes in the rows, and the values of varying size.
     pub(super) fn split(&self, columns: &[ArrayRef]) -> Result<(Vec<ArrayRef>, Vec<LargeBinaryArray>)> {
         let (mut in_row, mut outside) = (Vec::new(), Vec::new());
-        for (column, (_, storage)) in columns.iter().zip(&self.columns) {
+        for (column, (data_type, storage)) in columns.iter().zip(&self.columns) {
             let bytes = match storage {
                 Storage::Fixed => {
-                    in_row.push(Arc::clone(column));
+                    in_row.push(conform(column, data_type)?);
                     continue;
                 }
                 Storage::Bytes => varying::to_binary(column)?,

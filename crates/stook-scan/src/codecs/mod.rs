@@ -9,6 +9,9 @@ pub(crate) use texts::texts;
 /// The integer at the front of `bytes`, stored seven bits to a byte, and the bytes that it takes.
 #[inline(always)]
 pub(crate) fn varint(bytes: &[u8]) -> Option<(u64, usize)> {
+    if let [byte @ ..0x80, ..] = *bytes {
+        return Some((byte.into(), 1));
+    }
     let length = 1 + bytes.iter().take(10).position(|&byte| byte < 0x80)?;
     Some((bytes[..length].iter().rfold(0, |value, &byte| value << 7 | u64::from(byte & 0x7f)), length))
 }

@@ -4,7 +4,11 @@
 //! miniblock, and the miniblocks, which pack each difference less that least one. All sums wrap at
 //! 64 bits. The stock reader holds a 32-bit column to 32, and so refuses some of DuckDB's files.
 
+use std::ops::Range;
+
+use arrow::buffer::{Buffer, ScalarBuffer};
 use bytes::{Buf, Bytes};
+use fearless_simd::{Level, dispatch};
 
 use crate::codecs::{padded, unzigzag, varint};
 
@@ -17,36 +21,35 @@ pub(super) struct Delta {
     /// The last value read; at the start, the first value.
     value: u64,
     least: u64,
-    /// The widths of the block's miniblocks that have not been started.
-    widths: Bytes,
+    /// Where the next miniblock or block starts.
+    next: usize,
+    /// Where the widths are of the block's miniblocks that have not been started.
+    widths: Range<usize>,
     miniblock: Miniblock,
 }
 
 #[derive(Default)]
 struct Miniblock {
-    bytes: Bytes,
+    start: usize,
     width: usize,
-    unread: std::ops::Range<usize>,
+    unread: Range<usize>,
 }
 
-fn unsigned(bytes: &mut Bytes) -> Option<u64> {
-    let (value, length) = varint(bytes)?;
-    bytes.advance(length);
+fn unsigned(bytes: &[u8], next: &mut usize) -> Option<u64> {
+    let (value, length) = varint(&bytes[*next..])?;
+    *next += length;
     Some(value)
 }
 
-fn signed(bytes: &mut Bytes) -> Option<u64> {
-    unsigned(bytes).map(unzigzag)
-}
-
 impl Delta {
-    pub fn new(mut bytes: Bytes) -> Option<Self> {
-        let block_values = u32::try_from(unsigned(&mut bytes)?).ok()? as usize;
-        let miniblocks = unsigned(&mut bytes)? as usize;
+    pub fn new(bytes: Bytes) -> Option<Self> {
+        let mut next = 0;
+        let [block_values, miniblocks, left, value] = [(); 4].map(|()| unsigned(&bytes, &mut next));
+        let (block_values, miniblocks) = (u32::try_from(block_values?).ok()? as usize, miniblocks? as usize);
         let miniblock_values = block_values.checked_div(miniblocks).filter(|&it| it > 0 && it % 8 == 0)?;
-        let (left, value) = (unsigned(&mut bytes)?, signed(&mut bytes)?);
         // The first value is read as a miniblock of one difference of zero.
         let miniblock = Miniblock { unread: 0..1, ..Miniblock::default() };
+        let (left, value) = (left?, unzigzag(value?));
         Some(Self {
             bytes,
             miniblocks,
@@ -54,45 +57,59 @@ impl Delta {
             left,
             value,
             least: 0,
-            widths: Bytes::new(),
+            next,
+            widths: 0..0,
             miniblock,
         })
     }
 
     /// The next `count` values in the PLAIN encoding of integers of `size` bytes, if they are there.
     pub fn read(&mut self, count: usize, size: usize) -> Option<Bytes> {
+        let bytes = |values: Buffer| Bytes::from_owner(ScalarBuffer::<u8>::from(values));
+        match size {
+            4 => self.values(count, |value| value as u32).map(Buffer::from_vec).map(bytes),
+            _ => self.values(count, |value| value).map(Buffer::from_vec).map(bytes),
+        }
+    }
+
+    fn values<T: Copy + Default>(&mut self, count: usize, cut: impl Fn(u64) -> T) -> Option<Vec<T>> {
         self.left = self.left.checked_sub(count as u64)?;
-        let mut plain = vec![0; count * size + size_of::<u64>()];
-        let mut done = 0;
-        while done < count {
+        let mut values = vec![T::default(); count];
+        let (mut rest, mut value) = (&mut values[..], self.value);
+        dispatch!(Level::new(), _ => { while !rest.is_empty() {
             if self.miniblock.unread.is_empty() {
                 self.start_miniblock()?;
             }
-            let Miniblock { bytes, width, unread } = &mut self.miniblock;
-            let (width, now) = (*width, unread.len().min(count - done));
-            if (unread.start + now) * width > 8 * bytes.len() {
+            let Miniblock { start, width, ref mut unread } = self.miniblock;
+            let (bytes, now) = (&self.bytes[start..], rest.split_off_mut(..unread.len().min(rest.len()))?);
+            let (mut bit, mask, least) = (unread.start * width, ((1_u128 << width) - 1) as u64, self.least);
+            unread.start += now.len();
+            if unread.start * width > 8 * bytes.len() {
                 return None;
             }
-            for index in unread.take(now) {
-                let bits = u128::from_le_bytes(padded(&bytes[index * width / 8..])) >> (index * width % 8);
-                self.value =
-                    self.value.wrapping_add(self.least).wrapping_add((bits & ((1 << width) - 1)) as u64);
-                plain[done * size..][..size_of::<u64>()].copy_from_slice(&self.value.to_le_bytes());
-                done += 1;
+            for out in now {
+                let bits = match width {
+                    ..=56 => u64::from_le_bytes(padded(&bytes[bit / 8..])) >> (bit % 8),
+                    _ => (u128::from_le_bytes(padded(&bytes[bit / 8..])) >> (bit % 8)) as u64,
+                };
+                (value, bit) = (value.wrapping_add(least.wrapping_add(bits & mask)), bit + width);
+                *out = cut(value);
             }
-        }
-        Some(plain.into())
+        } Some(()) })?;
+        self.value = value;
+        Some(values)
     }
 
     fn start_miniblock(&mut self) -> Option<()> {
         if self.widths.is_empty() {
-            self.least = signed(&mut self.bytes)?;
+            self.least = unzigzag(unsigned(&self.bytes, &mut self.next)?);
             self.widths =
-                (self.miniblocks <= self.bytes.len()).then(|| self.bytes.split_to(self.miniblocks))?;
+                self.next..Some(self.next + self.miniblocks).filter(|&end| end <= self.bytes.len())?;
+            self.next = self.widths.end;
         }
-        let width = Some(usize::from(self.widths.get_u8())).filter(|&width| width <= 64)?;
-        self.miniblock = Miniblock { bytes: self.bytes.clone(), width, unread: 0..self.miniblock_values };
-        self.bytes.advance((self.miniblock_values * width / 8).min(self.bytes.len()));
+        let width = Some(usize::from(self.bytes[self.widths.next()?])).filter(|&width| width <= 64)?;
+        self.miniblock = Miniblock { start: self.next, width, unread: 0..self.miniblock_values };
+        self.next = (self.next + self.miniblock_values * width / 8).min(self.bytes.len());
         Some(())
     }
 }
@@ -101,9 +118,9 @@ impl Delta {
 fn lengths(bytes: &mut Bytes, most: usize) -> Option<Vec<usize>> {
     let mut delta = Delta::new(bytes.clone())?;
     let count = usize::try_from(delta.left).ok().filter(|&count| count <= most)?;
-    let plain = delta.read(count, size_of::<u32>())?;
-    *bytes = delta.bytes;
-    Some(plain.as_chunks().0[..count].iter().map(|length| u32::from_le_bytes(*length) as usize).collect())
+    let lengths = delta.values(count, |length| length as u32 as usize)?;
+    bytes.advance(delta.next);
+    Some(lengths)
 }
 
 /// A page of up to `rows` strings in the PLAIN encoding, unless it is damaged or would be huge.

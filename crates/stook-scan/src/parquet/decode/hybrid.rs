@@ -66,10 +66,10 @@ impl Hybrid {
             self.run = Run::Packed(8 * self.next_run);
             self.next_run += length;
         } else {
-            let value = rest.get(..self.width.div_ceil(8))?;
+            let length = rest.get(..self.width.div_ceil(8))?.len();
             self.left = count;
-            self.run = Run::Repeated(value.iter().rfold(0, |value, &byte| value << 8 | u32::from(byte)));
-            self.next_run += value.len();
+            self.run = Run::Repeated((u64::from_le_bytes(padded(rest)) & ((1 << (8 * length)) - 1)) as u32);
+            self.next_run += length;
         }
         Some(())
     }

@@ -178,7 +178,7 @@ impl Strings {
         let mut end = 0;
         let mut ends = offsets[1..].iter_mut();
         // Each value waits for the length of the one before, unless that is foreseen to be as the first.
-        let first = *page.first_chunk::<LENGTH_BYTES>()?;
+        let first = padded::<LENGTH_BYTES>(page);
         let length = Some(u32::from_le_bytes(first) as usize).filter(|&length| length <= BLOCK);
         while let Some(length) = length
             && let Some((_, bytes)) = page.split_first_chunk().filter(|it| *it.0 == first)
