@@ -27,7 +27,9 @@ for seed in range(300):
         table = table.select(rng.sample(flat, 1))
         if not pa.types.is_unsigned_integer(table.schema.types[0]):
             compression = rng.choice(["uncompressed", "uncompressed", "snappy"])
-            pa.orc.write_table(table, folder / str(seed), compression=compression, dictionary_key_size_threshold=seed % 2)
+            pa.orc.write_table(
+                table, folder / str(seed), compression=compression, dictionary_key_size_threshold=seed % 2
+            )
         continue
     table = table.select([rng.choice(flat)])
     is_delta = pa.types.is_integer(table.schema.types[0]) and rng.random() < 0.5

@@ -215,3 +215,23 @@ pub(crate) fn list_items(column: &dyn Array, row: usize) -> usize {
     let small = || column.as_list_opt::<i32>().map(|lists| lists.value_length(row) as usize);
     column.as_list_opt::<i64>().map(|lists| lists.value_length(row) as usize).or_else(small).unwrap_or(0)
 }
+
+/// The rows in which a condition is neither false nor NULL.
+pub(crate) fn true_rows(condition: &BooleanArray) -> BooleanBuffer {
+    condition.nulls().map_or_else(|| condition.values().clone(), |it| condition.values() & it.inner())
+}
+
+/// The rows that pass a test. It is made for a word of bits at a time, with no branch.
+#[inline(always)]
+pub(crate) fn rows_where<T>(items: &[T], passes: impl Fn(&T) -> bool) -> Vec<u32> {
+    let ((blocks, rest), mut rows) = (items.as_chunks::<32>(), Vec::new());
+    for (block, first) in blocks.iter().zip((0..).step_by(32)) {
+        let mut bits = (0..32).fold(0, |bits, row| bits | u32::from(passes(&block[row])) << row);
+        while bits != 0 {
+            rows.push(first + bits.trailing_zeros());
+            bits &= bits - 1;
+        }
+    }
+    rows.extend((32 * blocks.len() as u32..).zip(rest).filter(|it| passes(it.1)).map(|it| it.0));
+    rows
+}

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType::{Binary, Interval, LargeBinary, LargeUtf8, Utf8}
 use arrow::datatypes::UInt32Type;
 use fearless_simd::{Level, SimdBase, SimdMask, dispatch, mask32x16, mask64x8, u32x16, u64x8};
 
-use crate::column::{from_values, real_nulls, values};
+use crate::column::{from_values, real_nulls, true_rows, values};
 use crate::{Result, spans};
 
 /// The rows in which a condition is true.
@@ -47,9 +47,7 @@ macro_rules! packer {
 impl Filter {
     /// A NULL counts as false.
     pub fn new(condition: &BooleanArray) -> Self {
-        let bits = condition
-            .nulls()
-            .map_or_else(|| condition.values().clone(), |it| condition.values() & it.inner());
+        let bits = true_rows(condition);
         let (words, count) = (bits.bit_chunks().iter_padded().collect(), bits.count_set_bits());
         Self { condition: BooleanArray::new(bits, None), words, count }
     }

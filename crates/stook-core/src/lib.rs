@@ -27,7 +27,6 @@
 compile_error!("rows and records are laid out for little-endian machines");
 
 mod aggregate;
-mod arithmetic;
 mod column;
 mod engine;
 mod error;
@@ -38,6 +37,7 @@ mod memory;
 mod partition;
 mod prefetch;
 mod rows;
+pub mod scalar;
 mod spans;
 mod strided;
 mod table;
@@ -45,11 +45,11 @@ mod tuning;
 mod varying;
 
 pub use aggregate::{Accumulator, Function, NewAccumulator};
-pub use arithmetic::Arithmetic;
 pub use column::conform;
 pub use engine::{Aggregate, Aggregation, GroupBy, Merge, Metrics, Partial, Ranking, Reader, Step, Worker};
 pub use error::{Error, Result};
 pub use filter::Filter;
 pub use keys::{comparable, has_synonyms};
 pub use memory::{Budget, Claim, Extent, SpillFile, Spool};
+pub use scalar::Arithmetic;
 pub use tuning::Tuning;

@@ -43,12 +43,21 @@ pub(crate) fn encode_rows(converter: &RowConverter, columns: &[ArrayRef]) -> Res
     Ok(LargeBinaryArray::from_iter_values(converter.convert_columns(columns)?.iter()))
 }
 
+/// Several times quicker than Arrow's check, which only has to name the fault.
+fn is_utf8(column: &LargeBinaryArray) -> bool {
+    let bytes = column.value_data();
+    let is_inside = |offset: &i64| bytes.get(*offset as usize).is_some_and(|byte| byte & 0xc0 == 0x80);
+    bytes.is_ascii()
+        || simdutf8::basic::from_utf8(bytes).is_ok()
+            && !column.offsets().iter().fold(false, |any, it| any | is_inside(it))
+}
+
 /// The inverse of [`to_binary`].
 pub(crate) fn from_binary(bytes: LargeBinaryArray, wanted: &DataType) -> Result<ArrayRef> {
     let column: ArrayRef = if narrowest(wanted).is_string() {
-        if bytes.value_data().is_ascii() {
+        if is_utf8(&bytes) {
             let (offsets, bytes, nulls) = bytes.into_parts();
-            // SAFETY: the parts are those of a valid array, and any part of ASCII is UTF-8.
+            // SAFETY: the parts are those of a valid array, and each value is UTF-8.
             Arc::new(unsafe { LargeStringArray::new_unchecked(offsets, bytes, nulls) })
         } else {
             Arc::new(LargeStringArray::try_from_binary(bytes)?)

@@ -8,9 +8,9 @@ use datasketches::hll::{HllSketch, HllType, HllUnion};
 
 use super::lists::{ASCENDING, sort_keys};
 use super::sketched::{self, OfSketches, SketchResult, Sketches};
-use super::{Function, stored_type};
-use crate::Result;
+use super::{Function, for_each_value, stored_type};
 use crate::column::real_nulls;
+use crate::{Result, comparable};
 
 /// The standard error is 1.04 over the root of the registers: 1.6%.
 const LOG_REGISTERS: u8 = 12;
@@ -43,6 +43,18 @@ impl OfSketches for ApproxDistinct {
     }
 
     fn update(column: &ArrayRef, groups: &[u32], sketches: &mut Sketches<Self>) -> Result<()> {
+        if matches!(column.data_type().primitive_width(), Some(4 | 8))
+            && !matches!(column.data_type(), DataType::Interval(_))
+        {
+            let mut add = |group, value: u64| sketches.change(group, |sketch| sketch.update_value(value));
+            match comparable(column)? {
+                narrow if narrow.data_type().primitive_width() == Some(4) => {
+                    for_each_value(&narrow, groups, |group, value: u32| add(group, value.into()))
+                }
+                wide => for_each_value(&wide, groups, add),
+            }
+            return Ok(());
+        }
         let (values, nulls) = (sort_keys(std::slice::from_ref(column), &[ASCENDING])?, real_nulls(column));
         for row in (0..groups.len()).filter(|&row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))) {
             sketches.change(groups[row] as usize, |sketch| sketch.update_value(values.row(row).data()));

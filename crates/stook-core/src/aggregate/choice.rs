@@ -42,14 +42,10 @@ pub(super) fn choice(
         "arg_min_null" | "arg_max_null" => 1..2,
         _ => 0..0,
     };
-    let (takes_last, by_one) =
-        (name == "last", order.first().filter(|_| order.len() == 1).map(|it| it.descending));
+    let (takes_last, keys, descending) = (name == "last", order.len(), order.first().map(|it| it.descending));
     let function =
         gathered::function(name, arguments, result.clone(), Choice { order, takes_last, not_null, result });
-    match by_one.filter(|_| !takes_last) {
-        Some(descending) => screened(function, descending),
-        None => function,
-    }
+    if keys > 1 || takes_last { function } else { screened(function, descending) }
 }
 
 #[derive(Clone)]

@@ -82,7 +82,11 @@ fn to_fixed(value: f64, unit: i64) -> ([i64; 2], bool) {
 
 /// One chunk's sums of values in units, for few groups. Each quarter of a value is summed on its own, in
 /// 64 bits, and the count lies above the last. A row then costs one addition of vectors, with no carry.
-struct Limbs(Vec<Quarters>);
+struct Limbs {
+    sums: Vec<Quarters>,
+    /// How many sums each group has.
+    copies: usize,
+}
 
 #[derive(Clone, Copy, Default)]
 #[repr(align(32))]
@@ -94,27 +98,40 @@ impl Limbs {
     /// The last quarter, with its sign bit flipped, is this much too large.
     const BIAS: u32 = 1 << 31;
     const COUNT_SHIFT: u32 = 47;
+    /// With so few groups a row would often wait for the sum of the row before, so rows take turns with copies.
+    const FEW_GROUPS: usize = 8;
+    const COPIES: usize = 4;
 
     fn new(groups: usize, rows: usize) -> Option<Self> {
+        let copies = if groups <= Self::FEW_GROUPS { Self::COPIES } else { 1 };
         (Self::LEAST_ROWS_PER_GROUP * groups..=Self::MOST_ROWS)
             .contains(&rows)
-            .then(|| Self(vec![Quarters::default(); groups]))
+            .then(|| Self { sums: vec![Quarters::default(); groups * copies], copies })
     }
 
     fn add<T: Copy>(&mut self, groups: &[u32], items: &[T], quarters: impl Fn(T) -> [u32; 4], simd: Level) {
-        let sums = &mut self.0[..];
+        let (sums, mut turn) = (&mut self.sums[..], 0);
         dispatch!(simd, simd => {
             let flip = u64x4::load_array(simd, [0, 0, 0, u64::from(Self::BIAS) | 1 << Self::COUNT_SHIFT]);
-            for_each_pair(groups, items, #[inline(always)] |group, item| {
-                let sum = &mut sums[group].0;
-                (u64x4::load_array_ref(simd, sum) + (u64x4::load_array(simd, quarters(item).map(u64::from)) ^ flip)).store_array(sum);
-            });
+            macro_rules! add {
+                ($copies:expr) => {
+                    for_each_pair(groups, items, #[inline(always)] |group, item| {
+                        turn = (turn + 1) & ($copies - 1);
+                        let sum = &mut sums[group * $copies + turn].0;
+                        let addend = u64x4::load_array(simd, quarters(item).map(u64::from)) ^ flip;
+                        (u64x4::load_array_ref(simd, sum) + addend).store_array(sum);
+                    })
+                };
+            }
+            if self.copies == 1 { add!(1) } else { add!(Self::COPIES) }
         });
     }
 
     /// Each group's sums of low and of high words, and its count.
     fn totals(&self) -> impl Iterator<Item = (i128, i128, i64)> {
-        self.0.iter().map(|&Quarters([first, second, third, last])| {
+        self.sums.chunks(self.copies).map(|copies| {
+            let [first, second, third, last] =
+                std::array::from_fn(|at| copies.iter().map(|it| it.0[at]).sum::<u64>());
             let count = (last >> Self::COUNT_SHIFT) as i64;
             let top = (last % (1 << Self::COUNT_SHIFT)) as i64 - count * i64::from(Self::BIAS);
             (

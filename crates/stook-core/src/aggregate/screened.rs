@@ -5,16 +5,20 @@ use arrow::datatypes::DataType;
 
 use super::extremes::{ranked_layout, to_ranks};
 use super::{Accumulator, Function};
-use crate::column::{conform, nulls_in_any, take_all, values};
+use crate::column::{conform, from_values, nulls_in_any, take_all, values};
 use crate::{Result, Spool};
 
-/// `choice` with a screen, if its last argument has ranks. It must choose the first row in which that is
-/// greatest or least, among those with no NULL. What it makes of other rows is its own affair.
-pub(super) fn screened(choice: Function, descending: bool) -> Function {
-    let Some(ranked) = choice.arguments.last().and_then(ranked_layout) else { return choice };
+/// `choice` with a screen, if its last argument has ranks or is not ordered at all. It must choose the first row
+/// in which that is greatest or least, among those with no NULL. What it makes of other rows is its own affair.
+pub(super) fn screened(choice: Function, descending: Option<bool>) -> Function {
+    let ranked = descending.and(choice.arguments.last()).and_then(ranked_layout);
+    if descending.is_some() && ranked.is_none() {
+        return choice;
+    }
     let (inner, layouts) = (choice.accumulator, choice.arguments.clone());
     let accumulator = std::sync::Arc::new(move || {
-        let (layouts, ranked, flip) = (layouts.clone(), ranked.clone(), if descending { 0 } else { !0 });
+        let (layouts, ranked, flip) =
+            (layouts.clone(), ranked.clone(), if descending == Some(false) { !0 } else { 0 });
         Ok(Box::new(Screened { inner: inner()?, layouts, ranked, flip, best: Vec::new() }) as _)
     });
     Function { accumulator, reads_dictionaries: true, ..choice }
@@ -23,7 +27,8 @@ pub(super) fn screened(choice: Function, descending: bool) -> Function {
 struct Screened {
     inner: Box<dyn Accumulator>,
     layouts: Vec<DataType>,
-    ranked: DataType,
+    /// The layout of the last argument. Without one, all rows tie.
+    ranked: Option<DataType>,
     flip: i64,
     /// The highest rank that each group has been given, though it may have merged a higher one.
     best: Vec<i64>,
@@ -37,7 +42,10 @@ impl Accumulator for Screened {
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
         // As in the choice itself, -0.0 is 0.0.
-        let keys = to_ranks(&crate::comparable(&conform(&arguments[arguments.len() - 1], &self.ranked)?)?);
+        let keys = match &self.ranked {
+            Some(ranked) => to_ranks(&crate::comparable(&conform(&arguments[arguments.len() - 1], ranked)?)?),
+            None => from_values(&DataType::Int64, vec![0_i64; groups.len()], None)?,
+        };
         let nulls = nulls_in_any(arguments);
         let mut rows = Vec::new();
         for (row, (&group, &key)) in groups.iter().zip(values::<i64>(&keys)).enumerate() {

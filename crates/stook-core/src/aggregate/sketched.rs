@@ -43,11 +43,24 @@ pub(super) struct Sketches<F: OfSketches> {
 impl<F: OfSketches> Sketches<F> {
     #[inline]
     pub fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut F::Sketch) -> T) -> T {
-        let sketch = &mut self.sketches[group];
-        self.bytes -= sketch.as_ref().map_or(0, F::size);
-        let sketch = sketch.get_or_insert_with(F::empty);
-        let outcome = change(sketch);
-        self.bytes += F::size(sketch);
+        change(self.sketches[group].get_or_insert_with(F::empty))
+    }
+
+    /// Runs `change` on the sketches of these groups, and counts how they grow.
+    fn measured(&mut self, groups: &[u32], change: impl FnOnce(&mut Self) -> Result<()>) -> Result<()> {
+        let mut changed: Vec<_> = if self.sketches.len() <= groups.len() {
+            (0..self.sketches.len() as u32).collect()
+        } else {
+            groups.into()
+        };
+        changed.sort_unstable();
+        changed.dedup();
+        let size = |it: &Self| {
+            changed.iter().flat_map(|&group| &it.sketches[group as usize]).map(F::size).sum::<usize>()
+        };
+        self.bytes -= size(self);
+        let outcome = change(self);
+        self.bytes += size(self);
         outcome
     }
 }
@@ -62,17 +75,20 @@ impl<F: OfSketches> Accumulator for Sketches<F> {
     }
 
     fn update(&mut self, arguments: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        F::update(&arguments[0], groups, self)
+        self.measured(groups, |sketches| F::update(&arguments[0], groups, sketches))
     }
 
     fn merge(&mut self, state: &[ArrayRef], groups: &[u32]) -> Result<()> {
-        for (&group, bytes) in groups.iter().zip(state[0].as_binary::<i64>()) {
-            if let Some(bytes) = bytes {
-                self.change(group as usize, |sketch| F::add_bytes(sketch, bytes))
-                    .map_err(|error| Error::External(error.into()))?;
-            }
-        }
-        Ok(())
+        self.measured(groups, |sketches| {
+            let mut rows = groups
+                .iter()
+                .zip(state[0].as_binary::<i64>())
+                .filter_map(|(&group, bytes)| Some((group, bytes?)));
+            rows.try_for_each(|(group, bytes)| {
+                sketches.change(group as usize, |sketch| F::add_bytes(sketch, bytes))
+            })
+            .map_err(|error| Error::External(error.into()))
+        })
     }
 
     fn state(&mut self) -> Result<Vec<ArrayRef>> {

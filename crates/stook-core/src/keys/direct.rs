@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use fearless_simd::{Level, dispatch};
 
 use super::coder::Coder;
-use crate::column::{conform, expand, for_each_null, real_nulls, take_all, values};
+use crate::column::{conform, expand, for_each_null, real_nulls, rows_where, take_all, values};
 use crate::gather::gather;
 use crate::varying::is_bytes;
 use crate::{Result, Tuning};
@@ -143,24 +143,20 @@ impl DirectIndex {
                 &combined[..]
             }
         };
-        if self.read_cells(positions, groups) {
+        *groups = gather(&self.cells, positions);
+        let unseen = dispatch!(self.tuning.simd, _ => rows_where(groups, |&group| group == UNSEEN));
+        if unseen.is_empty() {
             return Ok(true);
         }
-        let mut first_rows = Vec::new();
-        for (row, &position) in positions.iter().enumerate() {
-            let cell = &mut self.cells[position as usize];
-            if *cell == UNSEEN {
-                *cell = ASKED;
-                first_rows.push(row as u32);
-            }
-        }
+        let cell = |row: u32| positions[row as usize] as usize;
+        let is_first = |row: &u32| std::mem::replace(&mut self.cells[cell(*row)], ASKED) == UNSEEN;
+        let first_rows: Vec<_> = unseen.iter().copied().filter(is_first).collect();
         self.filled += first_rows.len();
-        let found = &mut groups[..first_rows.len()];
-        lookup(&take_all(keys, &first_rows)?, found)?;
-        for (&row, &group) in first_rows.iter().zip(found.iter()) {
-            self.cells[positions[row as usize] as usize] = group;
-        }
-        Ok(self.read_cells(positions, groups))
+        let mut found = vec![0; first_rows.len()];
+        lookup(&take_all(keys, &first_rows)?, &mut found)?;
+        first_rows.iter().zip(found).for_each(|(&row, group)| self.cells[cell(row)] = group);
+        unseen.iter().for_each(|&row| groups[row as usize] = self.cells[cell(row)]);
+        Ok(true)
     }
 
     /// The keys' coordinates, once the array covers them.
@@ -187,12 +183,6 @@ impl DirectIndex {
             (self.rest, self.pause) = (self.pause, LONGEST_PAUSE.min(2 * self.pause));
         }
         Ok(is_covered.then_some(columns))
-    }
-
-    /// Returns whether every cell had its group.
-    fn read_cells(&self, positions: &[u32], groups: &mut Vec<u32>) -> bool {
-        *groups = gather(&self.cells, positions);
-        dispatch!(self.tuning.simd, _ => groups.iter().fold(0, |most, &group| group.max(most))) != UNSEEN
     }
 
     /// Makes the array cover the chunk, if it may.

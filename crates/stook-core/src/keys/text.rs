@@ -10,9 +10,10 @@
 
 use arrow::array::LargeBinaryArray;
 use arrow::buffer::{NullBuffer, OffsetBuffer};
+use fearless_simd::{Level, dispatch};
 
 use super::{KeyHasher, Keys, MAX_WORDS, with_words};
-use crate::column::for_each_null;
+use crate::column::{for_each_null, rows_where};
 use crate::spans::Span;
 use crate::{Error, Result};
 
@@ -184,17 +185,7 @@ pub(crate) fn tail_length(first_word: u64) -> usize {
 
 /// The rows that have a tail, among records of `width` words.
 pub(crate) fn long_rows(words: &[u64], width: usize) -> Vec<u32> {
-    let mut rows = Vec::with_capacity(words.len() / width);
-    with_words!(width, N => {
-        for (block, first) in words.as_chunks::<N>().0.chunks(64).zip((0..).step_by(64)) {
-            let mut bits = block.iter().rfold(0, |bits, record| 2 * bits + (record[0] & 1));
-            while bits != 0 {
-                rows.push(first + bits.trailing_zeros());
-                bits &= bits - 1;
-            }
-        }
-    });
-    rows
+    with_words!(width, N => dispatch!(Level::new(), _ => rows_where(words.as_chunks::<N>().0, |record| record[0] & 1 == 1)))
 }
 
 /// The bytes of the records and where each key starts in them, if all are short.

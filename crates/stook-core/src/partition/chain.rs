@@ -5,11 +5,12 @@ use std::sync::Arc;
 use super::slab::{SlabPool, Slabs};
 use crate::keys::with_words;
 use crate::prefetch::prefetch;
+use crate::spans::{BLOCK, Span};
 use crate::{Extent, Result, SpillFile};
 
 /// A row is copied as a block of up to this many bytes, whatever its width, since a copy of a
 /// constant size is one or two instructions. Slabs end with this much unused room.
-pub(super) const OVERRUN: usize = 64;
+pub(super) const OVERRUN: usize = 2 * BLOCK;
 
 const LINE: usize = 64;
 /// How far ahead of a write the memory is fetched.
@@ -103,9 +104,24 @@ impl ChainWriter {
         Ok(())
     }
 
-    /// Appends bytes to a chain of one-byte rows.
-    pub fn append(&mut self, partition: u16, mut bytes: &[u8], spare: &mut Slabs) -> Result<()> {
+    /// Appends a value to a chain of one-byte rows.
+    #[inline(always)]
+    pub fn append(&mut self, partition: u16, (bytes, start, length): Span, spare: &mut Slabs) -> Result<()> {
         assert_eq!(self.stride, 1);
+        let head = &mut self.heads[usize::from(partition)];
+        match bytes[start..].first_chunk::<BLOCK>() {
+            Some(block) if length <= BLOCK && length < head.room() => {
+                // SAFETY: by the invariant of `Head`, `OVERRUN` bytes at `next` are ours, which is more than a block.
+                unsafe { head.next.cast::<[u8; BLOCK]>().write(*block) };
+                head.next = head.next.wrapping_add(length);
+                prefetch(head.next.wrapping_add(PREFETCH));
+                Ok(())
+            }
+            _ => self.append_exactly(partition, &bytes[start..][..length], spare),
+        }
+    }
+
+    fn append_exactly(&mut self, partition: u16, mut bytes: &[u8], spare: &mut Slabs) -> Result<()> {
         let head = &mut self.heads[usize::from(partition)];
         while !bytes.is_empty() {
             if head.next == head.end {

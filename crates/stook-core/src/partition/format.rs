@@ -138,6 +138,14 @@ impl RowSchema {
                 Storage::Bytes => varying::to_binary(column)?,
                 Storage::Encoded(converter) => varying::encode_rows(converter, std::slice::from_ref(column))?,
             };
+            // A NULL is stored with no length, so the bytes under it must go.
+            let bytes = match bytes
+                .nulls()
+                .is_some_and(|it| (!it.inner()).set_indices().any(|row| bytes.value_length(row) > 0))
+            {
+                true => bytes.iter().collect(),
+                false => bytes,
+            };
             let lengths = bytes.offsets().lengths().map(|length| length as i64).collect();
             in_row.push(Arc::new(Int64Array::new(lengths, bytes.nulls().cloned())));
             outside.push(bytes);

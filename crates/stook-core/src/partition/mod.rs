@@ -146,13 +146,17 @@ impl Partitioner {
         self.bytes += keys.rows * store.format.stride();
         for &(row, tail) in &keys.tails {
             self.bytes += tail.len();
-            store.tails.append(self.targets[row as usize], tail, &mut self.spare)?;
+            store.tails.append(self.targets[row as usize], (tail, 0, tail.len()), &mut self.spare)?;
         }
         for (values, chains) in outside.iter().zip(&mut store.varying) {
-            for (value, &target) in values.iter().zip(&self.targets) {
-                let value = value.unwrap_or_default();
-                self.bytes += value.len();
-                chains.append(target, value, &mut self.spare)?;
+            let (bytes, offsets) = (values.value_data(), values.value_offsets());
+            self.bytes += (offsets[offsets.len() - 1] - offsets[0]) as usize;
+            for (ends, &target) in offsets.windows(2).zip(&self.targets) {
+                chains.append(
+                    target,
+                    (bytes, ends[0] as usize, (ends[1] - ends[0]) as usize),
+                    &mut self.spare,
+                )?;
             }
         }
         if store.format.is_record() {

@@ -1,14 +1,14 @@
 //! `substr`, in which a negative start counts from the end and a negative length reaches back.
 
-use std::sync::Arc;
-
-use arrow::array::{AsArray, LargeStringArray};
-use arrow::datatypes::{DataType, Int64Type};
+use arrow::array::{AsArray, Int64Array};
+use arrow::datatypes::DataType;
 use datafusion::common::plan_err;
 use datafusion::error::Result;
 use datafusion::logical_expr::{
     ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
+
+use crate::error::external;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
 pub(super) struct Substring(Signature);
@@ -18,16 +18,6 @@ impl Substring {
         ScalarUDF::new_from_impl(Self(Signature::user_defined(Volatility::Immutable)))
             .with_aliases(["substring"])
     }
-}
-
-fn substring(text: &str, start: i64, length: i64) -> &str {
-    let first = if start < 0 { text.chars().count() as i64 + start } else { start - 1 };
-    let last = first.saturating_add(length);
-    let offset =
-        |text: &str, chars: i64| text.char_indices().nth(chars as usize).map_or(text.len(), |it| it.0);
-    let (from, to) = (first.min(last).max(0), first.max(last).max(0));
-    let rest = &text[offset(text, from)..];
-    if to - from >= rest.len() as i64 { rest } else { &rest[..offset(rest, to - from)] }
 }
 
 impl ScalarUDFImpl for Substring {
@@ -52,12 +42,10 @@ impl ScalarUDFImpl for Substring {
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> Result<ColumnarValue> {
         let columns = ColumnarValue::values_to_arrays(&call.args)?;
-        let mut lengths = columns.get(2).map(|lengths| lengths.as_primitive::<Int64Type>().iter());
-        let rows = columns[0].as_string::<i64>().iter().zip(columns[1].as_primitive::<Int64Type>());
-        let parts = rows.map(|(text, start)| {
-            let length = lengths.as_mut().map_or(Some(i64::MAX), |lengths| lengths.next().flatten());
-            Some(substring(text?, start?, length?))
-        });
-        Ok(ColumnarValue::Array(Arc::new(parts.collect::<LargeStringArray>())))
+        let to_end = || Int64Array::from_value(i64::MAX, columns[0].len());
+        let lengths = columns.get(2).map_or_else(to_end, |lengths| lengths.as_primitive().clone());
+        let parts =
+            stook_core::scalar::substrings(columns[0].as_string(), columns[1].as_primitive(), &lengths);
+        Ok(ColumnarValue::Array(parts.map_err(external)?))
     }
 }

@@ -71,6 +71,11 @@ fn translated(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<(Arithmet
         expr.downcast_ref::<BinaryExpr>().is_some_and(|it| *it.op() == operator)
             || expr.downcast_ref::<ScalarFunctionExpr>().is_some_and(|it| scalar.is(it.fun()))
     };
+    let by_constant = |operator: Operator| {
+        expr.downcast_ref::<BinaryExpr>().filter(|it| *it.op() == operator && data_type.is_integer())?;
+        let Arithmetic::Constant(divisor @ 1..) = operand(1)?.0 else { return None };
+        Some((Box::new(operand(0)?.0), u32::try_from(divisor).ok()?))
+    };
     let arithmetic = if let Some(column) = expr.downcast_ref::<Column>() {
         Arithmetic::Column(column.index(), layout)
     } else if let Some(literal) = expr.downcast_ref::<Literal>() {
@@ -88,8 +93,10 @@ fn translated(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Option<(Arithmet
         Arithmetic::Add(Box::new([rescaled(operand(0)?)?, rescaled(operand(1)?)?]), most)
     } else if is(Operator::Minus, Scalar::Subtract) {
         Arithmetic::Subtract(Box::new([rescaled(operand(0)?)?, rescaled(operand(1)?)?]), most)
+    } else if let Some((dividend, divisor)) = by_constant(Operator::Modulo) {
+        Arithmetic::Remainder(dividend, divisor)
     } else {
-        return None;
+        by_constant(Operator::Divide).map(|(dividend, divisor)| Arithmetic::Quotient(dividend, divisor))?
     };
     Some((arithmetic, data_type))
 }

@@ -3,17 +3,23 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
-use arrow::datatypes::{DataType, Schema, SchemaRef, UInt32Type};
+use arrow::compute::{concat, take};
+use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
-use stook_core::Arithmetic;
+use stook_core::scalar::by_codes;
 
+use super::shortcut::Shortcut;
 use crate::batch;
-use crate::error::external;
+
+/// The levels of an expression in which shortcuts are looked for.
+const SHORTCUT_DEPTH: usize = 5;
+/// An expression of several dictionaries is evaluated for each combination of their entries, up to this many.
+const MOST_COMBINATIONS: usize = 1 << 14;
 
 /// An expression, for one thread.
 #[derive(Clone, Debug)]
@@ -22,17 +28,21 @@ pub(super) struct Formula {
     pub inputs: Vec<usize>,
     /// Over those columns alone. Absent if it is just its one column.
     expr: Option<Arc<dyn PhysicalExpr>>,
-    /// A quicker way to the same result, and its layout.
-    arithmetic: Option<(Arithmetic, DataType)>,
+    /// Absent once it has failed.
+    shortcut: Option<Shortcut>,
     schema: SchemaRef,
-    /// Whether each value of its one column always gives the same result.
+    /// Whether the same values always give the same result.
     is_lookup: bool,
-    /// The last dictionary, and the result for each entry and then for NULL, if none failed.
-    last: Option<(ArrayRef, Option<ArrayRef>)>,
+    /// The last dictionaries, and the result for each combination of their entries and NULL, if none failed.
+    last: (Vec<ArrayRef>, Option<ArrayRef>),
 }
 
 impl Formula {
     pub fn new(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Self> {
+        Self::down_to(SHORTCUT_DEPTH, expr, schema)
+    }
+
+    pub fn down_to(depth: usize, expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<Self> {
         let mut inputs: Vec<_> = collect_columns(expr).iter().map(Column::index).collect();
         inputs.sort_unstable();
         inputs.dedup();
@@ -46,12 +56,13 @@ impl Formula {
             })
         })?;
         let schema = Arc::new(schema.project(&inputs)?);
+        let is_lookup = !inputs.is_empty() && !is_volatile(expr);
         Ok(Self {
-            arithmetic: super::arithmetic::of(&renumbered.data, &schema),
+            shortcut: is_lookup.then(|| Shortcut::of(&renumbered.data, &schema, depth)).flatten(),
             expr: (!expr.is::<Column>()).then_some(renumbered.data),
             schema,
-            is_lookup: inputs.len() == 1 && !is_volatile(expr),
-            last: None,
+            is_lookup,
+            last: Default::default(),
             inputs,
         })
     }
@@ -61,45 +72,72 @@ impl Formula {
         self.expr.is_none().then(|| self.inputs[0])
     }
 
+    pub fn has_shortcut(&self) -> bool {
+        self.shortcut.is_some()
+    }
+
     pub fn evaluate(&mut self, columns: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let inputs: Vec<_> = self.inputs.iter().map(|&input| Arc::clone(&columns[input])).collect();
         if self.expr.is_some()
             && self.is_lookup
-            && let Some(dictionary) = inputs[0].as_dictionary_opt()
-            && let Some(results) = self.for_entries(dictionary.values())
+            && let Some(dictionaries) =
+                inputs.iter().map(|it| it.as_dictionary_opt()).collect::<Option<Vec<_>>>()
+            && let Some(results) = self.for_entries(&dictionaries, rows)
         {
-            return with_entries(dictionary, results);
+            // Entries with no NULL among them are quicker to look up.
+            let last = results.len() - 1;
+            return Ok(match dictionaries[..] {
+                [only] if only.null_count() == 0 || results.is_null(last) => {
+                    Arc::new(only.with_values(results.slice(0, last)))
+                }
+                _ => by_codes(&dictionaries, results),
+            });
         }
-        self.for_rows(&inputs, rows)
+        if let Some(shortcut) = &mut self.shortcut {
+            match shortcut.evaluate(&inputs, rows) {
+                Ok(Some(result)) => return Ok(result),
+                Ok(None) => {}
+                Err(_) => self.shortcut = None,
+            }
+        }
+        self.plainly(&inputs, rows)
     }
 
-    fn for_rows(&self, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
+    fn plainly(&self, inputs: &[ArrayRef], rows: usize) -> Result<ArrayRef> {
         let Some(expr) = &self.expr else { return Ok(Arc::clone(&inputs[0])) };
-        if let Some(result) = self.arithmetic.as_ref().and_then(|(it, layout)| it.evaluate(inputs, layout)) {
-            return result.map_err(external);
-        }
         expr.evaluate(&batch::conformed(inputs, rows, &self.schema)?)?.into_array(rows)
     }
 
     /// An entry that fails may be one that no row uses, so the rows must then decide.
-    fn for_entries(&mut self, entries: &ArrayRef) -> Option<ArrayRef> {
-        if !self.last.as_ref().is_some_and(|(last, _)| Arc::ptr_eq(last, entries)) {
-            let with_null =
-                arrow::compute::concat(&[entries, &new_null_array(entries.data_type(), 1)]).ok()?;
-            self.last = Some((Arc::clone(entries), self.for_rows(&[with_null], entries.len() + 1).ok()));
+    fn for_entries(&mut self, columns: &[&DictionaryArray<UInt32Type>], rows: usize) -> Option<ArrayRef> {
+        let entries: Vec<_> = columns.iter().map(|it| Arc::clone(it.values())).collect();
+        if self.last.0.is_empty()
+            || !self.last.0.iter().zip(&entries).all(|(last, now)| Arc::ptr_eq(last, now))
+        {
+            let count = entries.iter().fold(1_usize, |count, it| count.saturating_mul(it.len() + 1));
+            if entries.len() > 1 && count > MOST_COMBINATIONS.min(rows) {
+                return None;
+            }
+            let inputs = combinations(&entries, count).ok()?;
+            let quickly = self.shortcut.as_mut().and_then(|it| it.evaluate(&inputs, count).ok().flatten());
+            let is_flat = |results: &ArrayRef| results.as_any_dictionary_opt().is_none();
+            self.last = (entries, quickly.filter(is_flat).or_else(|| self.plainly(&inputs, count).ok()));
         }
-        self.last.as_ref()?.1.clone()
+        self.last.1.clone()
     }
 }
 
-/// The dictionary's codes over `results`, whose last entry is the result for NULL.
-fn with_entries(dictionary: &DictionaryArray<UInt32Type>, results: ArrayRef) -> Result<ArrayRef> {
-    let null_code = results.len() - 1;
-    if dictionary.null_count() == 0 || results.is_null(null_code) {
-        // Entries with no NULL among them are quicker to look up.
-        return Ok(Arc::new(dictionary.with_values(results.slice(0, null_code))));
-    }
-    let codes =
-        UInt32Array::from_iter_values(dictionary.keys().iter().map(|code| code.unwrap_or(null_code as u32)));
-    Ok(Arc::new(DictionaryArray::try_new(codes, results)?))
+/// Columns with a row for each of the `count` combinations of entries and NULL, as [`by_codes`] wants them.
+fn combinations(entries: &[ArrayRef], count: usize) -> Result<Vec<ArrayRef>> {
+    let mut step = count;
+    let column = |entries: &ArrayRef| {
+        let with_null = concat(&[entries, &new_null_array(entries.data_type(), 1)])?;
+        step /= with_null.len();
+        if with_null.len() == count {
+            return Ok(with_null);
+        }
+        let rows = UInt32Array::from_iter_values((0..count).map(|row| (row / step % with_null.len()) as u32));
+        Ok(take(&with_null, &rows, None)?)
+    };
+    entries.iter().map(column).collect()
 }

@@ -10,6 +10,7 @@ mod job;
 mod pipeline;
 mod rule;
 mod run;
+mod shortcut;
 mod step;
 
 use std::sync::Arc;

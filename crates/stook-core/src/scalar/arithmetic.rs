@@ -25,6 +25,10 @@ pub enum Arithmetic {
     Subtract(Box<[Self; 2]>, u64),
     /// The product, likewise.
     Multiply(Box<[Self; 2]>, u64),
+    /// The quotient, cut towards zero, by a number above zero.
+    Quotient(Box<Self>, u32),
+    /// What that leaves.
+    Remainder(Box<Self>, u32),
 }
 
 /// A number for each row or one for all, and a bound on their distance from zero.
@@ -45,6 +49,7 @@ impl Arithmetic {
                 read[*index] = Some(conform(&columns[*index], layout).ok()?)
             }
             Self::Column(..) | Self::Constant(_) => {}
+            Self::Quotient(dividend, _) | Self::Remainder(dividend, _) => dividend.read(columns, read)?,
             Self::Add(both, _) | Self::Subtract(both, _) | Self::Multiply(both, _) => {
                 both.iter().try_for_each(|it| it.read(columns, read))?
             }
@@ -59,6 +64,15 @@ impl Arithmetic {
                 let numbers = values::<i64>(columns[*index].as_ref()?);
                 let bound = dispatch!(simd, _ => numbers.iter().fold(0, |bits, it| bits | it.unsigned_abs()));
                 return Some(Numbers(numbers.into(), bound));
+            }
+            Self::Quotient(dividend, divisor) => {
+                let Numbers(numbers, bound) = dividend.numbers(columns, simd)?;
+                return Some(Numbers(divided(&numbers, *divisor, |_, quotient| quotient).into(), bound));
+            }
+            Self::Remainder(dividend, divisor) => {
+                let rest = |number: i64, quotient: i64| number - quotient * i64::from(*divisor);
+                let numbers = divided(&dividend.numbers(columns, simd)?.0, *divisor, rest);
+                return Some(Numbers(numbers.into(), (*divisor).into()));
             }
             Self::Add(both, most) | Self::Subtract(both, most) | Self::Multiply(both, most) => (both, most),
         };
@@ -76,6 +90,19 @@ impl Arithmetic {
         };
         Some(Numbers(numbers.into(), bound))
     }
+}
+
+/// `finish` of each number and its quotient. A product with the rounded-up inverse is exact up to 2^63
+/// (Granlund and Montgomery, 1994), and several times quicker than a division.
+fn divided(numbers: &[i64], divisor: u32, finish: impl Fn(i64, i64) -> i64) -> Vec<i64> {
+    let bits = u64::from(divisor).next_power_of_two().ilog2();
+    let inverse = (1_u128 << (63 + bits)).div_ceil(divisor.into()) as u64;
+    let divide = |&number: &i64| {
+        let quotient =
+            (((u128::from(number.unsigned_abs()) * u128::from(inverse)) >> 63) as u64 >> bits) as i64;
+        finish(number, if number < 0 { quotient.wrapping_neg() } else { quotient })
+    };
+    numbers.iter().map(divide).collect()
 }
 
 #[inline(always)]
