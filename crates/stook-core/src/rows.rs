@@ -99,6 +99,11 @@ impl RowLayout {
         for offset in self.flags_offset..self.width {
             rows.chunks_exact_mut(stride).for_each(|row| row[offset] = 0);
         }
+        self.pack_over_zeros(columns, rows, stride)
+    }
+
+    /// The same, for rows that are zero.
+    pub fn pack_over_zeros(&self, columns: &[ArrayRef], rows: &mut [u8], stride: usize) -> Result<()> {
         for (field, column) in self.fields.iter().zip(columns) {
             let column = conform(column, stored_type(&field.data_type))?;
             field.write(value_bytes(&column), rows, stride);

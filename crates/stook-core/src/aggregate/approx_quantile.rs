@@ -7,10 +7,10 @@ use datasketches::kll::KllSketch;
 
 use super::extremes::{from_ranks, to_ranks};
 use super::fractions::Fractions;
-use super::sketched::{self, OfSketches, SketchResult, Sketches};
+use super::sketched::{self, OfSketches, Sketches};
 use super::{Function, for_each_value, plain_type};
 use crate::column::{from_values, narrowest};
-use crate::{Result, conform};
+use crate::{Error, Result, conform};
 
 /// With 99% confidence, a rank is then off by less than 0.6% of the values.
 const SIZE: u16 = 500;
@@ -56,14 +56,14 @@ impl OfSketches for ApproxQuantile {
         sketch.serialize()
     }
 
-    fn add_bytes(sketch: &mut Self::Sketch, bytes: &[u8]) -> SketchResult<()> {
-        KllSketch::deserialize(bytes).map(|other| sketch.merge(&other))
+    fn add_bytes(sketch: &mut Self::Sketch, bytes: &[u8]) -> Result<()> {
+        KllSketch::deserialize(bytes)
+            .map(|other| sketch.merge(&other))
+            .map_err(|error| Error::External(error.into()))
     }
 
     fn update(column: &ArrayRef, groups: &[u32], sketches: &mut Sketches<Self>) -> Result<()> {
-        for_each_value(&to_ranks(column), groups, |group, value| {
-            sketches.change(group, |sketch| sketch.update(value));
-        });
+        for_each_value(&to_ranks(column), groups, |group, value| sketches.of(group).update(value));
         Ok(())
     }
 

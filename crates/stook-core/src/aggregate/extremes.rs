@@ -3,6 +3,7 @@
 //! The two are kept together. It saves a pass when both are asked for, and a group with no value
 //! needs no flag: it is one whose minimum is above its maximum.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, ArrowNativeTypeOp, AsArray, Int64Array};
@@ -112,10 +113,19 @@ pub(crate) fn to_ranks(column: &ArrayRef) -> ArrayRef {
         return Arc::new(dictionary.with_values(to_ranks(dictionary.values())));
     }
     let Some(floats) = column.as_primitive_opt::<Float64Type>() else { return Arc::clone(column) };
-    let mut ranks = vec![0; floats.len()];
-    let pairs = ranks.iter_mut().zip(floats.values());
-    dispatch!(Level::new(), _ => pairs.for_each(|(ranked, &value)| *ranked = rank_of(value)));
+    let mut ranks = Vec::new();
+    copy_ranks(column, 0..floats.len(), &mut ranks);
     Arc::new(Int64Array::new(ranks.into(), floats.nulls().cloned()))
+}
+
+/// Replaces `ranks` by those of some rows of a column in a [`ranked_layout`].
+pub(super) fn copy_ranks(column: &ArrayRef, rows: Range<usize>, ranks: &mut Vec<i64>) {
+    if !column.data_type().is_floating() {
+        return values::<i64>(column)[rows].clone_into(ranks);
+    }
+    ranks.resize(rows.len(), 0);
+    let pairs = ranks.iter_mut().zip(&values::<f64>(column)[rows]);
+    dispatch!(Level::new(), _ => pairs.for_each(|(ranked, &value)| *ranked = rank_of(value)));
 }
 
 /// A layout of 64 bits that holds a type's values, and whose [`to_ranks`] are in their order.

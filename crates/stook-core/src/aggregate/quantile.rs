@@ -3,7 +3,7 @@
 use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType, TimeUnit};
 
-use super::extremes::{from_ranks, ranked_layout, to_ranks};
+use super::extremes::{copy_ranks, from_ranks, ranked_layout};
 use super::fractions::Fractions;
 use super::gathered::{self, OfLists};
 use super::in_order::visit_in_order;
@@ -59,9 +59,8 @@ impl OfLists for Quantiles {
         let groups = lists.ranges().filter(|rows| !rows.is_empty());
         let items = if let Some(layout) = &self.ranked {
             let (mut ranks, mut pairs, mut shares) = (vec![], vec![], vec![]);
-            let all = to_ranks(&lists.columns[0]);
             for rows in groups {
-                values::<i64>(&all)[rows.clone()].clone_into(&mut ranks);
+                copy_ranks(&lists.columns[0], rows.clone(), &mut ranks);
                 for (position, share) in self.places(rows.len()) {
                     let (_, &mut low, above) = ranks.select_nth_unstable(position);
                     pairs.extend([

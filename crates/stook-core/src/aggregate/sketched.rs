@@ -6,9 +6,7 @@ use arrow::array::{ArrayRef, AsArray, LargeBinaryArray};
 use arrow::datatypes::DataType;
 
 use super::{Accumulator, Function, creates};
-use crate::{Error, Result};
-
-pub(super) type SketchResult<T> = Result<T, datasketches::error::Error>;
+use crate::Result;
 
 /// A function whose state for each group is a sketch.
 pub(super) trait OfSketches: Clone + Send + Sync + 'static {
@@ -22,7 +20,7 @@ pub(super) trait OfSketches: Clone + Send + Sync + 'static {
     fn empty() -> Self::Sketch;
     fn size(sketch: &Self::Sketch) -> usize;
     fn to_bytes(sketch: &Self::Sketch) -> Vec<u8>;
-    fn add_bytes(sketch: &mut Self::Sketch, bytes: &[u8]) -> SketchResult<()>;
+    fn add_bytes(sketch: &mut Self::Sketch, bytes: &[u8]) -> Result<()>;
 
     /// Adds each value that is not NULL to the sketch of its group.
     fn update(column: &ArrayRef, groups: &[u32], sketches: &mut Sketches<Self>) -> Result<()>;
@@ -41,9 +39,9 @@ pub(super) struct Sketches<F: OfSketches> {
 }
 
 impl<F: OfSketches> Sketches<F> {
-    #[inline]
-    pub fn change<T>(&mut self, group: usize, change: impl FnOnce(&mut F::Sketch) -> T) -> T {
-        change(self.sketches[group].get_or_insert_with(F::empty))
+    #[inline(always)]
+    pub fn of(&mut self, group: usize) -> &mut F::Sketch {
+        self.sketches[group].get_or_insert_with(F::empty)
     }
 
     /// Runs `change` on the sketches of these groups, and counts how they grow.
@@ -84,10 +82,7 @@ impl<F: OfSketches> Accumulator for Sketches<F> {
                 .iter()
                 .zip(state[0].as_binary::<i64>())
                 .filter_map(|(&group, bytes)| Some((group, bytes?)));
-            rows.try_for_each(|(group, bytes)| {
-                sketches.change(group as usize, |sketch| F::add_bytes(sketch, bytes))
-            })
-            .map_err(|error| Error::External(error.into()))
+            rows.try_for_each(|(group, bytes)| F::add_bytes(sketches.of(group as usize), bytes))
         })
     }
 

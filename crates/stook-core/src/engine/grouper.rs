@@ -21,6 +21,10 @@ const MIN_GROUPS_TO_SPLIT: usize = 8;
 const SMALL_TABLE: usize = 8;
 /// And this many times sooner if each row of the input probes it: past that, partitioning is quicker.
 const PROBED_TABLE: usize = 3;
+/// And this many times sooner while it pays but keeps filling: its hot groups are few, and the others pass through.
+const CHURNING_TABLE: usize = 16;
+/// State is kept by dictionary code only up to this size for each group. A sketch is slow to start anew.
+const LIGHT_STATE_BYTES: usize = 1024;
 /// The budget, which all threads share, is told of memory in steps of this size.
 const CLAIM_STEP: usize = 256 << 10;
 
@@ -34,6 +38,7 @@ pub(super) struct Grouper {
     /// Absent once the hash has no bits left to split on; the table then grows without limit.
     partitioner: Option<Partitioner>,
     table_use: TableUse,
+    is_churning: bool,
     /// Present while rows bypass the table, which is then empty.
     bypass: Option<Sample>,
     giant: Option<Giant>,
@@ -54,6 +59,7 @@ impl Grouper {
             by_code: None,
             partitioner: None,
             table_use: TableUse::default(),
+            is_churning: false,
             bypass: None,
             giant: None,
             claim: shared.pool.workspace.budget.claim(),
@@ -106,7 +112,9 @@ impl Grouper {
         values: &[ArrayRef],
     ) -> Result<()> {
         let shared = Arc::clone(&self.shared);
-        if let Some(codes) = self.direct.settled_codes(keys).filter(|_| !shared.set.grows()) {
+        let is_light =
+            || !shared.set.grows() && self.accumulators.used_bytes() <= LIGHT_STATE_BYTES * self.table.len();
+        if let Some(codes) = self.direct.settled_codes(keys).filter(|_| is_light()) {
             self.metrics.direct_rows += rows;
             let by_code = match &mut self.by_code {
                 Some(by_code) => by_code,
@@ -174,7 +182,9 @@ impl Grouper {
         let (budget, grows) = (&shared.pool.workspace.budget, shared.set.grows());
         let is_first = self.partitioner.as_ref().is_some_and(Partitioner::is_first);
         let is_small = is_first && (grows || budget.used() > budget.limit());
-        let divisor = if is_small {
+        let divisor = if is_first && self.is_churning {
+            CHURNING_TABLE
+        } else if is_small {
             SMALL_TABLE
         } else if is_first && !self.direct.is_in_use() {
             PROBED_TABLE
@@ -210,7 +220,7 @@ impl Grouper {
     /// Empties the table, and sends rows past it until a sample shows that it would pay.
     fn start_bypass(&mut self, capacity: usize) -> Result<()> {
         self.metrics.flushes += 1;
-        self.bypass = Some(Sample::new(capacity, self.shared.tuning.simd));
+        (self.bypass, self.is_churning) = (Some(Sample::new(capacity, self.shared.tuning.simd)), false);
         self.flush_all()?;
         (self.table, self.accumulators) = (KeyTable::default(), Accumulators::new(&self.shared.set)?);
         self.count_memory(0);
@@ -230,6 +240,7 @@ impl Grouper {
     fn make_room(&mut self, limit: usize) -> Result<()> {
         self.metrics.flushes += 1;
         self.flush_cold()?;
+        self.is_churning = true;
         // Hot groups that are large would be moved again and again, and free little.
         if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * limit {
             self.flush_all()?;
@@ -254,6 +265,9 @@ impl Grouper {
         let (cold, hot) = self.table_use.cold_and_hot(self.table.groups());
         let state = self.take_state()?;
         let full = self.take_table();
+        if self.is_churning {
+            self.table = KeyTable::with_slots_of(&full);
+        }
         let chunk_rows = self.shared.tuning.chunk_rows;
         for groups in cold.chunks(chunk_rows) {
             self.partition(full.keys_of(groups), Content::State, &take_all(&state, groups)?)?;

@@ -6,6 +6,9 @@ use fearless_simd::{Level, dispatch};
 /// group is wider than a row and is handled three times, where a bypassed row is handled once.
 const PAYING_ROWS_PER_GROUP: usize = 4;
 
+/// Hot groups are found from one row in this many.
+const COUNTED_STEP: usize = 3;
+
 /// The first checkpoint of a forecast is at this fraction of a full table.
 const FORECAST_FROM: usize = 16;
 
@@ -38,7 +41,7 @@ impl TableUse {
         // may never fill.
         if nearly_full && self.rows < 4 * PAYING_ROWS_PER_GROUP * groups {
             self.uses.resize(groups, 0);
-            row_groups.iter().for_each(|&group| self.uses[group as usize] += 1);
+            row_groups.iter().step_by(COUNTED_STEP).for_each(|&group| self.uses[group as usize] += 1);
         }
     }
 

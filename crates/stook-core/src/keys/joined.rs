@@ -73,7 +73,7 @@ pub(super) fn encode(
     let (width, texts) = (layout.width(), texts.iter().map(spans).collect::<Result<Vec<_>>>()?);
     let mut packed = vec![0; rows * width + BLOCK];
     if width > 0 {
-        layout.pack(fixed, &mut packed[..rows * width], width)?;
+        layout.pack_over_zeros(fixed, &mut packed[..rows * width], width)?;
     }
     let texts: Vec<_> = texts.iter().map(|(bytes, spans)| (&bytes[..], &spans[..rows])).collect();
     // A long value's eight bytes of length are less than a sixteenth of it.

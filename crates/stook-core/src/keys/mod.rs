@@ -174,7 +174,7 @@ impl KeyCodec {
                 }
                 let stride = self.most_words();
                 let mut words = vec![0; rows * stride];
-                layout.pack(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
+                layout.pack_over_zeros(&columns, bytemuck::cast_slice_mut(&mut words), stride * 8)?;
                 use_keys(Keys::fixed(stride, words.into(), nulls))
             }
             Kind::Text => self.encode_text(&expand(&columns[0])?, hasher, use_keys),

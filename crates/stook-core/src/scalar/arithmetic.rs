@@ -100,7 +100,8 @@ fn divided(numbers: &[i64], divisor: u32, finish: impl Fn(i64, i64) -> i64) -> V
     let divide = |&number: &i64| {
         let quotient =
             (((u128::from(number.unsigned_abs()) * u128::from(inverse)) >> 63) as u64 >> bits) as i64;
-        finish(number, if number < 0 { quotient.wrapping_neg() } else { quotient })
+        let sign = number >> 63;
+        finish(number, (quotient ^ sign).wrapping_sub(sign))
     };
     numbers.iter().map(divide).collect()
 }

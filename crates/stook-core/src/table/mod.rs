@@ -60,6 +60,11 @@ impl Default for KeyTable {
 }
 
 impl KeyTable {
+    /// An empty table that need not grow until it is as large as `other`.
+    pub fn with_slots_of(other: &Self) -> Self {
+        Self { slots: vec![0; other.slots.len()], ..Self::default() }
+    }
+
     /// Group numbers are below this.
     pub fn len(&self) -> usize {
         self.len
