@@ -25,6 +25,8 @@ pub(crate) const NULL_GROUP: u32 = 0;
 
 /// Up to this many slots the table is kept a quarter full: collisions cost more than cache does.
 const SPARSE_SLOTS: usize = 1 << 20;
+/// More slots than this are seldom in the L2 cache.
+const CACHED_SLOTS: usize = 1 << 15;
 
 #[derive(Debug)]
 pub(crate) struct KeyTable {
@@ -133,7 +135,12 @@ impl KeyTable {
                 (probe.find_or_insert(nulls.valid_indices(), 0, waiting), 1)
             }
             None if self.settled => (probe.find(waiting), 0),
-            None => (probe.find_or_insert(0..keys.rows, 0, waiting), 1),
+            None => {
+                if probe.slots.len() > CACHED_SLOTS {
+                    probe.read_slots();
+                }
+                (probe.find_or_insert(0..keys.rows, 0, waiting), 1)
+            }
         };
         while count > 0 {
             count = probe.find_or_insert(waiting[..count].iter().map(|&row| row as usize), distance, next);

@@ -23,18 +23,21 @@ fn differs<const N: usize>(a: &[u64; N], b: &[u64; N]) -> bool {
 }
 
 impl<const N: usize> Probe<'_, N> {
+    /// Reads each row's first slot. So short a loop keeps more reads of memory in flight than those that follow.
+    #[inline(never)]
+    pub fn read_slots(&mut self) {
+        let (slots, mask) = (&*self.slots, self.slots.len().checked_sub(1).expect("a slot"));
+        for (&hash, group) in self.hashes.iter().zip(self.groups.iter_mut()) {
+            *group = slots[hash as usize & mask];
+        }
+    }
+
     /// Tries each row's first slot and changes no entry. Lists the rows not found in `retry` and
     /// returns their number.
     #[inline(never)]
     pub fn find(&mut self, retry: &mut [u32]) -> usize {
-        let (slots, entries) = (&*self.slots, &*self.entries);
-        let mask = slots.len().checked_sub(1).expect("a slot");
-        let retry = &mut retry[..self.records.len()];
-        let mut count = 0;
-        // Two short loops keep more memory reads in flight than one in which each waits for another.
-        for (&hash, group) in self.hashes.iter().zip(self.groups.iter_mut()) {
-            *group = slots[hash as usize & mask];
-        }
+        self.read_slots();
+        let (entries, retry, mut count) = (&*self.entries, &mut retry[..self.records.len()], 0);
         // A word of bits at a time, so that no store's address waits for a read of an entry.
         for (block, (records, groups)) in self.records.chunks(64).zip(self.groups.chunks(64)).enumerate() {
             let is_missed =
