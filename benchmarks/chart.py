@@ -34,7 +34,7 @@ def peers(axes: Axes) -> None:
     axes.set(xlabel="the fastest peer's time / stook's; below 1, stook is slower", ylim=(-1, len(rows)))
 
 
-CHARTS = {"kernel": (kernel, 3.6), "peers": (peers, 7.2)}
+CHARTS = {"kernel": (kernel, 3.6), "peers": (peers, 7.9)}
 
 
 def main() -> None:

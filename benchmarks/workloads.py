@@ -78,6 +78,10 @@ WORKLOADS = {
     "keys: computed": Workload(
         "orders", "SELECT upper(town) AS a, k300000 % 100 AS b, sum(y) AS s FROM t GROUP BY a, b"
     ),
+    "keys: substring": Workload("orders", "SELECT substr(uuid, 3, 2) AS a, count(*) AS n FROM t GROUP BY a"),
+    "query: no key": Workload("orders", "SELECT sum(x) AS s, min(k300000) AS k, max(price) AS p FROM t"),
+    "query: most frequent": orders("skewed", having="ORDER BY n DESC, skewed LIMIT 10"),
+    "query: LIKE": orders("status", where="WHERE path LIKE '%777%'"),
     "query: selective filter": orders("k30000", where="WHERE quantity = 7 AND x > 130"),
     "query: HAVING": orders("k3000000", having="HAVING count(*) > 15"),
     "query: ROLLUP": Workload("orders", "SELECT town, day, sum(y) AS s FROM t GROUP BY ROLLUP (town, day)"),
@@ -85,6 +89,7 @@ WORKLOADS = {
     "aggregates: decimal arithmetic": orders(
         "status", "sum(price * (1 - discount)) AS net, sum(price * quantity) AS gross"
     ),
+    "aggregates: CASE": orders("town", "sum(CASE WHEN quantity > 25 THEN x ELSE 0 END) AS s"),
     "aggregates: two DISTINCTs": orders(
         "status", "count(DISTINCT k300000) AS a, count(DISTINCT k3000000) AS b"
     ),

@@ -83,3 +83,15 @@ def test_a_branch_fails_only_if_a_row_takes_it(path):
     sql = f"SELECT count(CASE WHEN narrow > {{}} THEN word::INTEGER ELSE 0 END) FROM '{path}'"
     assert rows(query(sql.format(9))) == [(ROWS,)]
     assert "cast" in fails(sql.format(0)).lower()
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "SELECT sum(CASE WHEN n < 10 THEN length(lpad('a', n, 'b')) ELSE 0 END) FROM t",
+        "SELECT sum(length(lpad('a', n, 'b'))) FROM t WHERE n < 10",
+    ],
+)
+def test_no_huge_value_is_made_for_a_row_that_does_not_ask(sql, tmp_path):
+    pq.write_table(pa.table({"n": [1, 2, 3, 2**63 - 1]}), tmp_path / "t.parquet")
+    assert rows(query(sql, f"--table=t={tmp_path}/t.parquet")) == [(6,)]

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
 use arrow::compute::{concat, take};
-use arrow::datatypes::{Schema, SchemaRef, UInt32Type};
+use arrow::datatypes::{DataType, Schema, SchemaRef, UInt32Type};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::error::Result;
-use datafusion::physical_expr::expressions::Column;
+use datafusion::physical_expr::ScalarFunctionExpr;
+use datafusion::physical_expr::expressions::{Column, Literal};
 use datafusion::physical_expr::utils::collect_columns;
 use datafusion::physical_expr_common::physical_expr::is_volatile;
 use datafusion::physical_plan::PhysicalExpr;
@@ -15,11 +16,13 @@ use stook_core::scalar::by_codes;
 
 use super::shortcut::Shortcut;
 use crate::batch;
+use crate::functions::Scalar;
 
 /// The levels of an expression in which shortcuts are looked for.
 const SHORTCUT_DEPTH: usize = 5;
 /// An expression of several dictionaries is evaluated for each combination of their entries, up to this many.
 const MOST_COMBINATIONS: usize = 1 << 14;
+const MOST_COMBINED_BYTES: usize = 4 << 20;
 
 /// An expression, for one thread.
 #[derive(Clone, Debug)]
@@ -31,7 +34,7 @@ pub(super) struct Formula {
     /// Absent once it has failed.
     shortcut: Option<Shortcut>,
     schema: SchemaRef,
-    /// Whether the same values always give the same result.
+    /// Whether it may be evaluated for values that no row asks for, and once for rows that have the same.
     is_lookup: bool,
     /// The last dictionaries, and the result for each combination of their entries and NULL, if none failed.
     last: (Vec<ArrayRef>, Option<ArrayRef>),
@@ -56,7 +59,7 @@ impl Formula {
             })
         })?;
         let schema = Arc::new(schema.project(&inputs)?);
-        let is_lookup = !inputs.is_empty() && !is_volatile(expr);
+        let is_lookup = !inputs.is_empty() && !is_volatile(expr) && !may_be_huge(&renumbered.data, &schema)?;
         Ok(Self {
             shortcut: is_lookup.then(|| Shortcut::of(&renumbered.data, &schema, depth)).flatten(),
             expr: (!expr.is::<Column>()).then_some(renumbered.data),
@@ -115,7 +118,11 @@ impl Formula {
             || !self.last.0.iter().zip(&entries).all(|(last, now)| Arc::ptr_eq(last, now))
         {
             let count = entries.iter().fold(1_usize, |count, it| count.saturating_mul(it.len() + 1));
-            if entries.len() > 1 && count > MOST_COMBINATIONS.min(rows) {
+            let bytes = |it: &ArrayRef| it.get_buffer_memory_size().saturating_mul(count / (it.len() + 1));
+            if entries.len() > 1
+                && (count > MOST_COMBINATIONS.min(rows)
+                    || entries.iter().any(|it| bytes(it) > MOST_COMBINED_BYTES))
+            {
                 return None;
             }
             let inputs = combinations(&entries, count).ok()?;
@@ -125,6 +132,20 @@ impl Formula {
         }
         self.last.1.clone()
     }
+}
+
+/// Whether a value in a row decides the size of a text or a list, as in `repeat('a', n)` or `range(n)`.
+fn may_be_huge(expr: &Arc<dyn PhysicalExpr>, schema: &Schema) -> Result<bool> {
+    expr.exists(|expr| {
+        let Some(call) = expr.downcast_ref::<ScalarFunctionExpr>().filter(|it| !Scalar::Text.is(it.fun()))
+        else {
+            return Ok(false);
+        };
+        let (result, varying) = (call.return_type(), call.args().iter().filter(|it| !it.is::<Literal>()));
+        let is_size = |it: DataType| it.is_integer() || it.is_temporal() && result.is_nested();
+        let has_size = result.is_nested() || result.is_string() || result.is_binary();
+        Ok(has_size && varying.flat_map(|it| it.data_type(schema)).any(is_size))
+    })
 }
 
 /// Columns with a row for each of the `count` combinations of entries and NULL, as [`by_codes`] wants them.
