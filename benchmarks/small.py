@@ -9,9 +9,8 @@ from collections.abc import Callable
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from compare import STOOK
-
 import stook
+from compare import STOOK
 
 SQL = "SELECT k, sum(v) AS s, count(*) AS n FROM t GROUP BY k"
 ROWS = 1000

@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 
 use super::giant::Giant;
 use super::plan::Shared;
-use super::policy::{Sample, TableUse};
+use super::policy::{Churn, Sample, TableUse};
 use super::{Metrics, Step};
 use crate::aggregate::Accumulators;
 use crate::column::{self, slice_all, take_all};
@@ -21,7 +21,7 @@ const MIN_GROUPS_TO_SPLIT: usize = 8;
 const SMALL_TABLE: usize = 8;
 /// And this many times sooner if each row of the input probes it: past that, partitioning is quicker.
 const PROBED_TABLE: usize = 3;
-/// And this many times sooner while it pays but keeps filling: its hot groups are few, and the others pass through.
+/// And this many times sooner while it churns.
 const CHURNING_TABLE: usize = 16;
 /// State is kept by dictionary code only up to this size for each group. A sketch is slow to start anew.
 const LIGHT_STATE_BYTES: usize = 1024;
@@ -38,7 +38,7 @@ pub(super) struct Grouper {
     /// Absent once the hash has no bits left to split on; the table then grows without limit.
     partitioner: Option<Partitioner>,
     table_use: TableUse,
-    is_churning: bool,
+    churn: Churn,
     /// Present while rows bypass the table, which is then empty.
     bypass: Option<Sample>,
     giant: Option<Giant>,
@@ -59,7 +59,7 @@ impl Grouper {
             by_code: None,
             partitioner: None,
             table_use: TableUse::default(),
-            is_churning: false,
+            churn: Churn::Unseen,
             bypass: None,
             giant: None,
             claim: shared.pool.workspace.budget.claim(),
@@ -182,7 +182,7 @@ impl Grouper {
         let (budget, grows) = (&shared.pool.workspace.budget, shared.set.grows());
         let is_first = self.partitioner.as_ref().is_some_and(Partitioner::is_first);
         let is_small = is_first && (grows || budget.used() > budget.limit());
-        let divisor = if is_first && self.is_churning {
+        let divisor = if is_first && self.churn == Churn::Small {
             CHURNING_TABLE
         } else if is_small {
             SMALL_TABLE
@@ -209,6 +209,10 @@ impl Grouper {
             }
             return Ok(());
         }
+        if is_full && !self.table_use.paid(groups) && divisor == CHURNING_TABLE {
+            self.churn = Churn::Large;
+            return Ok(());
+        }
         // The rows of a partition may end at any time, so there a forecast would only add splits.
         if is_full && !self.table_use.paid(groups) || is_first && self.table_use.is_hopeless(groups, capacity)
         {
@@ -220,7 +224,7 @@ impl Grouper {
     /// Empties the table, and sends rows past it until a sample shows that it would pay.
     fn start_bypass(&mut self, capacity: usize) -> Result<()> {
         self.metrics.flushes += 1;
-        (self.bypass, self.is_churning) = (Some(Sample::new(capacity, self.shared.tuning.simd)), false);
+        (self.bypass, self.churn) = (Some(Sample::new(capacity, self.shared.tuning.simd)), Churn::Unseen);
         self.flush_all()?;
         (self.table, self.accumulators) = (KeyTable::default(), Accumulators::new(&self.shared.set)?);
         self.count_memory(0);
@@ -240,7 +244,9 @@ impl Grouper {
     fn make_room(&mut self, limit: usize) -> Result<()> {
         self.metrics.flushes += 1;
         self.flush_cold()?;
-        self.is_churning = true;
+        if self.churn == Churn::Unseen {
+            self.churn = Churn::Small;
+        }
         // Hot groups that are large would be moved again and again, and free little.
         if 4 * (self.table.used_bytes() + self.accumulators.used_bytes()) > 3 * limit {
             self.flush_all()?;
@@ -265,7 +271,7 @@ impl Grouper {
         let (cold, hot) = self.table_use.cold_and_hot(self.table.groups());
         let state = self.take_state()?;
         let full = self.take_table();
-        if self.is_churning {
+        if self.churn != Churn::Unseen {
             self.table = KeyTable::with_slots_of(&full);
         }
         let chunk_rows = self.shared.tuning.chunk_rows;

@@ -17,6 +17,16 @@ const SAMPLE_STEP: u64 = 256;
 /// A sample aims at no fewer keys than this, so small tables sample more densely.
 const SAMPLE_KEYS: u64 = 256;
 
+/// A table churns if it pays but keeps filling. Its hot groups are then mostly few, and the others only pass
+/// through, which is quicker in a small table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Churn {
+    Unseen,
+    Small,
+    /// The small table did not pay.
+    Large,
+}
+
 /// How a table has done since its last flush.
 #[derive(Debug, Default)]
 pub(super) struct TableUse {

@@ -65,6 +65,12 @@ pub(super) struct Rooms {
     columns: Vec<Room>,
 }
 
+impl Rooms {
+    pub fn with_whole_records(self) -> Self {
+        Self { record: Squeeze::most(self.record.words), ..self }
+    }
+}
+
 impl RowSchema {
     pub fn new(content: Content, keys: &KeyCodec, types: Vec<DataType>) -> Result<Arc<Self>> {
         let with_storage = |data_type: DataType| {

@@ -35,6 +35,8 @@ use tally::Tally;
 /// Each format leaves a slab partly empty in every partition. After this many, rows get all the
 /// room that they could need.
 const MOST_FORMATS: usize = 5;
+/// Keys that count upwards vary in ever more bytes, so they get all of their room sooner.
+const SQUEEZED_FORMATS: usize = 3;
 
 /// The bits of a hash that choose its partition.
 #[derive(Clone, Copy, Debug)]
@@ -187,10 +189,12 @@ impl Partitioner {
         if current == Some(&rooms) {
             return;
         }
-        let format = RowFormat::new(
-            schema,
-            if stores.len() < MOST_FORMATS { rooms } else { schema.most_room(keys.width) },
-        );
+        let rooms = match stores.len() {
+            ..SQUEEZED_FORMATS => rooms,
+            SQUEEZED_FORMATS..MOST_FORMATS => rooms.with_whole_records(),
+            _ => schema.most_room(keys.width),
+        };
+        let format = RowFormat::new(schema, rooms);
         let writer = |stride| ChainWriter::new(&self.pool, self.radix.partitions(), stride);
         let varying = (0..schema.varying_columns()).map(|_| writer(1)).collect();
         stores.push(Store {

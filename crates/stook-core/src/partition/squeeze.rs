@@ -72,7 +72,7 @@ impl Squeeze {
         if !self.keeps_all() {
             with_words!(self.words, N => {
                 // Eight records fill whole vectors, whatever their size.
-                let constants: [u64; 8 * N] = std::array::from_fn(|word| self.constant[word % N]);
+                let constants: [u64; 8 * N] = bytemuck::cast([resized::<[u64; N]>(bytemuck::bytes_of(&self.constant)); 8]);
                 let (mut changed, (blocks, rest)) = ([0; 8 * N], keys.words.as_chunks::<{ 8 * N }>());
                 dispatch!(simd, _ => for block in blocks {
                     (0..8 * N).for_each(|word| changed[word] |= block[word] ^ constants[word]);
