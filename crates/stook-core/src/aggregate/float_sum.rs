@@ -110,18 +110,19 @@ impl Limbs {
     }
 
     fn add<T: Copy>(&mut self, groups: &[u32], items: &[T], quarters: impl Fn(T) -> [u32; 4], simd: Level) {
-        let (sums, mut turn) = (&mut self.sums[..], 0);
+        let sums = &mut self.sums[..];
         dispatch!(simd, simd => {
             let flip = u64x4::load_array(simd, [0, 0, 0, u64::from(Self::BIAS) | 1 << Self::COUNT_SHIFT]);
             macro_rules! add {
-                ($copies:expr) => {
+                ($copies:expr) => {{
+                    let mut turn = 0;
                     for_each_pair(groups, items, #[inline(always)] |group, item| {
                         turn = (turn + 1) & ($copies - 1);
                         let sum = &mut sums[group * $copies + turn].0;
                         let addend = u64x4::load_array(simd, quarters(item).map(u64::from)) ^ flip;
                         (u64x4::load_array_ref(simd, sum) + addend).store_array(sum);
                     })
-                };
+                }};
             }
             if self.copies == 1 { add!(1) } else { add!(Self::COPIES) }
         });

@@ -159,8 +159,18 @@ impl<'a> Fields<'a> {
     /// For each row, the offsets of the bytes before and after a column's field.
     #[inline(always)]
     pub fn bounds(&self, column: usize) -> impl ExactSizeIterator<Item = (usize, usize)> {
-        let (bounds, stride) = (&self.bounds[..], self.stride);
-        (0..self.rows).map(move |row| {
+        self.bounds_of_every(1, column)
+    }
+
+    /// The same, for one row in `step`.
+    #[inline(always)]
+    pub fn bounds_of_every(
+        &self,
+        step: usize,
+        column: usize,
+    ) -> impl ExactSizeIterator<Item = (usize, usize)> {
+        let (bounds, stride) = (&self.bounds[..], step * self.stride);
+        (0..self.rows.div_ceil(step)).map(move |row| {
             let pair = &bounds[row * stride + column..row * stride + column + 2];
             (pair[0] as usize, pair[1] as usize)
         })

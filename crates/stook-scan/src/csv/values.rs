@@ -16,6 +16,8 @@ use crate::text::{self, Formats, Kind, Order, Spellings, Style, is_missing, shor
 
 /// A short value is copied as a block of this size, which the next overwrites in part.
 const BLOCK: usize = 32;
+/// The room for a column of text is judged from one row in this many.
+const SAMPLE_STEP: usize = 31;
 
 /// One column of a block.
 #[derive(Clone, Copy)]
@@ -164,11 +166,12 @@ impl<'a> Values<'a> {
     fn text(self) -> ArrayRef {
         let Fields { bytes, rows, is_bare, has_doubled_quotes, framing, .. } = *self.fields;
         let (mut offsets, mut nulls, mut filled) = (vec![0_i64; rows + 1], NullBufferBuilder::new(rows), 0);
-        let mut text =
-            vec![
-                0;
-                self.fields.bounds(self.column).map(|(before, end)| end - before - 1).sum::<usize>() + BLOCK
-            ];
+        let sample = self
+            .fields
+            .bounds_of_every(SAMPLE_STEP, self.column)
+            .map(|(before, end)| end - before - 1)
+            .sum::<usize>();
+        let mut text = vec![0; (sample * SAMPLE_STEP * 9 / 8).min(bytes.len()) + BLOCK];
         let is_simple = self.options.nulls.is_none() && !has_doubled_quotes && !framing.is_spaced;
         for (row, (offset, (before, end))) in
             offsets[1..].iter_mut().zip(self.fields.bounds(self.column)).enumerate()
@@ -180,10 +183,16 @@ impl<'a> Values<'a> {
                 (start, length) = (start + is_quoted, length.wrapping_sub(returns + 2 * is_quoted));
                 length = if bytes[end - 1 - returns] == b'\r' { 0 } else { length };
             }
-            if is_simple && (1..=BLOCK).contains(&length) {
-                text[filled..][..BLOCK].copy_from_slice(&bytes[start..][..BLOCK]);
+            if is_simple
+                && (1..=BLOCK).contains(&length)
+                && let Some(room) = text.get_mut(filled..filled + BLOCK)
+            {
+                room.copy_from_slice(&bytes[start..][..BLOCK]);
                 filled += length;
             } else if let Some(value) = self.at((before, end)) {
+                if text.len() < filled + value.len() + BLOCK {
+                    text.resize((filled + value.len() + BLOCK) * 5 / 4, 0);
+                }
                 text[filled..][..value.len()].copy_from_slice(&value);
                 filled += value.len();
             } else {

@@ -74,15 +74,18 @@ impl Hybrid {
         Some(())
     }
 
-    /// The next `count` values, and the highest of them.
-    pub fn read(&mut self, count: usize, level: Level) -> Result<(Vec<u32>, u32), Cause> {
-        dispatch!(level, simd => self.read_with(simd, count))
+    /// Replaces `values` by the next `count`, and returns the highest of them.
+    pub fn read(&mut self, count: usize, values: &mut Vec<u32>, level: Level) -> Result<u32, Cause> {
+        values.resize(count + SLACK, 0);
+        let highest = dispatch!(level, simd => self.read_with(simd, count, values));
+        values.truncate(count);
+        highest
     }
 
     #[inline(always)]
-    fn read_with<S: Simd>(&mut self, simd: S, count: usize) -> Result<(Vec<u32>, u32), Cause> {
+    fn read_with<S: Simd>(&mut self, simd: S, count: usize, values: &mut [u32]) -> Result<u32, Cause> {
         let unpacker = Unpacker::new(simd, self.width);
-        let (mut values, mut highest, mut done) = (vec![0; count + SLACK], u32x8::splat(simd, 0), 0);
+        let (mut highest, mut done) = (u32x8::splat(simd, 0), 0);
         while done < count {
             let (run, length) = self.take(count - done)?;
             highest = match run {
@@ -99,8 +102,7 @@ impl Hybrid {
             };
             done += length;
         }
-        values.truncate(count);
-        Ok((values, highest.reduce_max()))
+        Ok(highest.reduce_max())
     }
 
     /// Reads levels of one bit, which are already Arrow's validity bits.

@@ -12,7 +12,7 @@ mod unpack;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, UInt32Array, new_null_array};
-use arrow::buffer::NullBuffer;
+use arrow::buffer::{Buffer, NullBuffer};
 use arrow::datatypes::DataType;
 use bytes::Bytes;
 use fearless_simd::Level;
@@ -46,6 +46,8 @@ pub(super) struct ChunkDecoder {
     /// Whether pages arrive still compressed, for our own Snappy decoder.
     is_snappy: bool,
     decompressed: Bytes,
+    /// The last batch's, whose room is mostly free again by the next, and needs no clearing.
+    codes: Buffer,
     plain: Plain,
     optional: bool,
     simd: Level,
@@ -95,6 +97,7 @@ impl ChunkDecoder {
             pages,
             is_snappy,
             decompressed: Bytes::new(),
+            codes: Buffer::default(),
             plain,
             optional,
             simd,
@@ -232,7 +235,8 @@ impl ChunkDecoder {
             Values::Codes(hybrid) => {
                 let dictionary =
                     self.dictionary.clone().ok_or("a page has codes but there is no dictionary")?;
-                let (codes, highest) = hybrid.read(count, self.simd)?;
+                let mut codes = std::mem::take(&mut self.codes).into_vec().unwrap_or_default();
+                let highest = hybrid.read(count, &mut codes, self.simd)?;
                 if highest as usize >= dictionary.len() {
                     return Err(format!(
                         "code {highest} is outside a dictionary of {} entries",
@@ -241,6 +245,7 @@ impl ChunkDecoder {
                     .into());
                 }
                 let codes = UInt32Array::new(spread(codes, nulls.as_ref()).into(), nulls);
+                self.codes = codes.values().inner().clone();
                 // SAFETY: every code is below the dictionary's length, as was just checked.
                 Ok(Arc::new(unsafe { DictionaryArray::new_unchecked(codes, dictionary) }))
             }
