@@ -57,7 +57,10 @@ impl Default for Tuning {
 impl Tuning {
     /// These sizes, or smaller ones for an input of about so few rows. Each partition takes fresh memory.
     pub fn for_rows(self, rows: usize) -> Self {
-        Self { partition_bits: self.partition_bits.min((rows / ROWS_PER_PARTITION).max(16).ilog2()), ..self }
+        let partition_bits = self.partition_bits.min((rows / ROWS_PER_PARTITION).max(16).ilog2());
+        // Few partitions cost little, and let all threads work on the result.
+        let serial_merge_groups = self.serial_merge_groups >> (self.partition_bits - partition_bits);
+        Self { partition_bits, serial_merge_groups, ..self }
     }
 
     /// These sizes, or smaller ones if the budget must serve `tables` tables on each thread, and

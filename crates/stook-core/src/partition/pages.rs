@@ -18,6 +18,8 @@ const REGION_BYTES: usize = 16 * HUGE_PAGE;
 const USUAL_SMALL_COST: Duration = Duration::from_micros(600);
 /// Huge pages are cheaper to use and to free, so they may cost this many times more to get.
 const HUGE_PAGE_WORTH: u32 = 2;
+/// One dear huge page would be much of a small query's time, so this many blocks come before the first.
+const FIRST_SMALL_BLOCKS: usize = 4;
 /// After this many blocks of small pages, a huge one is tried again.
 const RETRY_BLOCKS: usize = 64;
 
@@ -53,7 +55,9 @@ impl Pages {
     /// A block of a multiple of [`HUGE_PAGE`] bytes.
     pub fn cut(&mut self, bytes: usize) -> io::Result<Block> {
         let [small, huge] = self.costs;
-        let huge_pays = huge.is_none_or(|huge| huge <= HUGE_PAGE_WORTH * small.unwrap_or(USUAL_SMALL_COST));
+        let huge_pays = huge.map_or(self.small_blocks >= FIRST_SMALL_BLOCKS, |huge| {
+            huge <= HUGE_PAGE_WORTH * small.unwrap_or(USUAL_SMALL_COST)
+        });
         let is_huge = huge_pays || self.small_blocks >= RETRY_BLOCKS;
         self.small_blocks = if is_huge { 0 } else { self.small_blocks + 1 };
 
