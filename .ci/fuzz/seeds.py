@@ -25,7 +25,7 @@ for seed in range(300):
         continue
     if kind == "orc":
         table = table.select(rng.sample(flat, 1))
-        if not pa.types.is_unsigned_integer(table.schema.types[0]):
+        if not str(table.schema.types[0]).startswith(("uint", "time", "duration")):
             compression = rng.choice(["uncompressed", "uncompressed", "snappy"])
             pa.orc.write_table(
                 table, folder / str(seed), compression=compression, dictionary_key_size_threshold=seed % 2
