@@ -37,15 +37,21 @@ pub fn conform(column: &ArrayRef, wanted: &DataType) -> Result<ArrayRef> {
     if let Some(truths) =
         column.as_boolean_opt().filter(|_| matches!(wanted, DataType::Int32 | DataType::Int64))
     {
-        let (words, nulls) = (truths.values().bit_chunks(), truths.nulls().cloned());
-        let spread = |word: u64| std::array::from_fn::<_, 64, _>(|bit| (word >> bit) as i32 & 1);
-        let mut numbers = dispatch!(Level::new(), _ => words.iter_padded().map(spread).collect::<Vec<_>>())
-            .into_flattened();
-        numbers.truncate(column.len());
+        let (numbers, nulls) = (bits_as_numbers::<i32>(truths.values()), truths.nulls().cloned());
         return conform(&from_values(&DataType::Int32, numbers, nulls)?, wanted);
     }
     let strict = CastOptions { safe: false, ..CastOptions::default() };
     Ok(cast_with_options(column, wanted, &strict)?)
+}
+
+/// A 1 or a 0 for each bit.
+pub(crate) fn bits_as_numbers<T: From<u8>>(bits: &BooleanBuffer) -> Vec<T> {
+    let spread = |word: u64| std::array::from_fn::<_, 64, _>(|bit| T::from((word >> bit) as u8 & 1));
+    let words = bits.bit_chunks();
+    let mut numbers =
+        dispatch!(Level::new(), _ => words.iter_padded().map(spread).collect::<Vec<_>>()).into_flattened();
+    numbers.truncate(bits.len());
+    numbers
 }
 
 /// The same digits in another integer. Arrow's cast checks each value, at five times the cost.

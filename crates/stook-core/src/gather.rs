@@ -5,6 +5,8 @@ use bytemuck::Pod;
 use fearless_simd::prelude::*;
 use fearless_simd::{Level, dispatch, u8x64, u32x16};
 
+use crate::column::bits_as_numbers;
+
 /// Two vectors hold a table of this many bytes.
 const SMALL_BYTES: usize = 128;
 /// Loading it into them pays for so many positions.
@@ -82,10 +84,7 @@ fn shuffled<T: Pod>(table: &[T], positions: &[u32]) -> Option<Vec<T>> {
 
 /// As [`gather`], for bits.
 pub(crate) fn gather_bits(table: &BooleanBuffer, positions: &[u32]) -> BooleanBuffer {
-    let spread = |word: u64| std::array::from_fn::<_, 64, _>(|bit| (word >> bit) as u8 & 1);
-    let mut bytes =
-        dispatch!(Level::new(), _ => table.bit_chunks().iter_padded().map(spread).collect::<Vec<_>>())
-            .into_flattened();
+    let mut bytes = bits_as_numbers::<u8>(table);
     bytes.resize(bytes.len().next_power_of_two(), 0);
     let mask = bytes.len().checked_sub(1).expect("a byte");
     let bytes = &bytes[..=mask];

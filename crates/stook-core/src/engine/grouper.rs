@@ -182,7 +182,8 @@ impl Grouper {
         let (budget, grows) = (&shared.pool.workspace.budget, shared.set.grows());
         let is_first = self.partitioner.as_ref().is_some_and(Partitioner::is_first);
         let is_small = is_first && (grows || budget.used() > budget.limit());
-        let divisor = if is_first && self.churn == Churn::Small {
+        let is_churning = is_first && self.churn == Churn::Small;
+        let divisor = if is_churning {
             CHURNING_TABLE
         } else if is_small {
             SMALL_TABLE
@@ -209,7 +210,7 @@ impl Grouper {
             }
             return Ok(());
         }
-        if is_full && !self.table_use.paid(groups) && divisor == CHURNING_TABLE {
+        if is_full && !self.table_use.paid(groups) && is_churning {
             self.churn = Churn::Large;
             return Ok(());
         }

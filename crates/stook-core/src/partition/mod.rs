@@ -26,7 +26,7 @@ use crate::column::for_each_null;
 use crate::keys::Keys;
 use crate::{Result, Tuning};
 use chain::{ChainWriter, OVERRUN};
-use format::RowFormat;
+use format::{Rooms, RowFormat};
 use run::Run;
 use slab::Slabs;
 use spill::RunFile;
@@ -185,7 +185,8 @@ impl Partitioner {
         self.stores.resize_with(self.stores.len().max(schema.content.index() + 1), Vec::new);
         let stores = &mut self.stores[schema.content.index()];
         let current = stores.last().map(|store| &store.format.rooms);
-        let rooms = schema.room_for(current.unwrap_or(&schema.least_room(keys)), keys, in_row, self.simd);
+        let room_for = |rooms: &Rooms| schema.room_for(rooms, keys, in_row, self.simd);
+        let rooms = current.map_or_else(|| room_for(&schema.least_room(keys)), room_for);
         if current == Some(&rooms) {
             return;
         }
